@@ -36,6 +36,9 @@ std::string_view name_of(Op op) {
     case Op::kSetWatches2: return "setWatches2";
     case Op::kAddWatch: return "addWatch";
     case Op::kWhoAmI: return "whoAmI";
+    case Op::kMemberStatus: return "memberStatus";
+    case Op::kTransferLeader: return "transferLeader";
+    case Op::kBackup: return "backup";
   }
   return "unknown";
 }

@@ -59,6 +59,10 @@ enum class Op : int32_t {
   kSetWatches2 = 105,
   kAddWatch = 106,
   kWhoAmI = 107,
+  // QuorumFS's own. Apache answers them with Error::kUnimplemented and closes the connection.
+  kMemberStatus = 7001,    // No body; MemberStatus.
+  kTransferLeader = 7002,  // int64 member id, or -1 for any other; the new leader's id.
+  kBackup = 7003,          // int64 offset, 0 to begin a new backup; BackupPiece.
 };
 
 // ZooKeeper's name for it, such as "getData".
@@ -252,5 +256,31 @@ struct WatchEvent {
   std::string_view path;
 };
 BOOST_DESCRIBE_STRUCT(WatchEvent, (), (type, state, path))
+
+// The tree's digest as it stood at a zxid.
+struct Checkpoint {
+  Zxid zxid = 0;
+  uint64_t digest = 0;
+};
+BOOST_DESCRIBE_STRUCT(Checkpoint, (), (zxid, digest))
+
+struct MemberStatus {
+  int64_t id = 0;
+  std::string mode;  // As in srvr.
+  int64_t leader = -1;
+  int64_t node_count = 0;
+  int64_t digest_mismatches = 0;        // How often it has found its digest unlike the leader's.
+  std::vector<Checkpoint> checkpoints;  // Oldest first; the last is the present state.
+};
+BOOST_DESCRIBE_STRUCT(MemberStatus, (),
+                      (id, mode, leader, node_count, digest_mismatches, checkpoints))
+
+// A part of a snapshot file, which holds the whole tree at one zxid.
+struct BackupPiece {
+  Zxid zxid = 0;
+  int64_t total_size = 0;
+  std::string_view bytes;
+};
+BOOST_DESCRIBE_STRUCT(BackupPiece, (), (zxid, total_size, bytes))
 
 }  // namespace qfs::wire

@@ -1,0 +1,145 @@
+#pragma once
+
+// The replicated state: znodes, ACLs, sessions and quotas. The same calls in the same order give
+// the same state and the same replies on every member.
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "protocol/wire/records.h"
+
+namespace qfs::tree {
+
+inline constexpr std::string_view kConfigPath = "/zookeeper/config";
+
+// The settings that change an outcome. They travel in the log with each caller.
+struct Rules {
+  bool skip_acl = false;
+  bool enforce_quota = false;
+  bool extended_types = false;     // TTL nodes.
+  bool sasl_scheme = false;        // `sasl` ids are valid in an ACL.
+  bool x509_scheme = false;        // `x509` ids are valid in an ACL.
+  bool refuse_ephemerals = false;  // Local sessions without upgrading.
+};
+BOOST_DESCRIBE_STRUCT(Rules, (),
+                      (skip_acl, enforce_quota, extended_types, sasl_scheme, x509_scheme,
+                       refuse_ephemerals))
+
+struct Caller {
+  wire::SessionId session = 0;
+  int32_t generation = 0;  // The session's, when this connection took it.
+  // Schemes: ip (the address as text), digest (user:hash), sasl, x509, and super.
+  std::vector<wire::Identity> identities;
+  Rules rules;
+};
+BOOST_DESCRIBE_STRUCT(Caller, (), (session, generation, identities, rules))
+
+// Only a hash is replicated, so that no file or backup lets its reader take over a session.
+using PasswordHash = std::array<char, 16>;
+
+struct Session {
+  wire::SessionId id = 0;
+  int32_t timeout_ms = 0;
+  int32_t generation = 0;  // Grows with each resume, which fences off the earlier connection.
+  PasswordHash password_hash{};
+};
+
+// Something that may fire a watch. Valid until the tree next changes.
+struct Change {
+  wire::EventType type;
+  std::string_view path;
+  const wire::AclList* acl;  // A watcher needs READ on this to be told.
+};
+
+// Whether `acl` grants the caller any of the bits in `perms`.
+bool permits(const wire::AclList& acl, const Caller& caller, int32_t perms);
+
+class Tree {
+ public:
+  Tree();  // A fresh tree, at zxid 0.
+  Tree(Tree&&) noexcept;
+  Tree& operator=(Tree&&) noexcept;
+  ~Tree();
+
+  // Changes. Each spends one zxid, even if it fails, unless it says otherwise. The counter carries
+  // over into the epoch half.
+
+  // A client's create, delete, setData, setACL or multi, from its undecoded body. On success the
+  // reply's body is appended to `reply`, if given. Fails with kSessionExpired, or with
+  // kSessionMoved if the caller's generation is not the session's.
+  wire::Error write(const Caller& caller, wire::Op op, std::string_view body, int64_t time_ms,
+                    wire::Buffer* reply);
+  bool open_session(const Session& session);  // False if the id is taken.
+  // Spends no zxid. Null if the session is gone or the hash differs.
+  const Session* resume_session(wire::SessionId id, const PasswordHash& hash, int32_t timeout_ms);
+  void close_session(wire::SessionId id);  // With its ephemerals.
+  // Deletes the node if it is still one that lapsed_nodes() would give.
+  void delete_lapsed(std::string_view path, int64_t time_ms);
+  // Moves to the zxid (epoch + 1, 0).
+  void begin_epoch();
+  // Stores `server_lines` and `version=<zxid>` in the config node, at the current zxid, unless it
+  // holds those lines already. No lines make it empty. Spends no zxid.
+  void set_config(std::string_view server_lines, int64_t time_ms);
+  void spend_zxid();
+
+  // What the last of the calls above did, in the order in which events go out. Collected only
+  // while wanted, since that costs time.
+  std::span<const Change> changes() const;
+  void want_changes(bool wanted);
+
+  // Reads.
+
+  // exists, getData, getChildren(2), getACL and getAllChildrenNumber. On success the reply's body
+  // is appended to `reply`; on failure nothing is.
+  wire::Error read(const Caller& caller, wire::Op op, std::string_view path,
+                   wire::Buffer& reply) const;
+  wire::Error multi_read(const Caller& caller, std::string_view body, wire::Buffer& reply) const;
+  void list_ephemerals(wire::SessionId id, std::string_view prefix, wire::Buffer& reply) const;
+
+  // These check no ACL.
+  std::optional<wire::Stat> stat(std::string_view path) const;
+  std::optional<std::string_view> data(std::string_view path) const;
+  const wire::AclList* acl(std::string_view path) const;
+  const Session* session(wire::SessionId id) const;
+  std::vector<Session> sessions() const;  // By id.
+  std::vector<std::string> ephemerals(wire::SessionId id) const;
+  // Emptied containers and TTL nodes that have run out.
+  std::vector<std::string> lapsed_nodes(int64_t time_ms, size_t limit) const;
+
+  // Whether the caller could learn all of the tree, ACLs included, by ordinary reads.
+  bool hides_nothing_from(const Caller& caller) const;
+
+  wire::Zxid zxid() const;
+  uint64_t digest() const;  // Of the present state. It changes only together with the zxid.
+
+  struct Totals {
+    size_t nodes = 0;  // The root counts once.
+    size_t ephemerals = 0;
+    size_t sessions = 0;
+    size_t data_bytes = 0;  // Names and data.
+  };
+  Totals totals() const;
+
+  // Snapshots. One at a time: it is exact as of begin_snapshot(), however the tree changes later.
+
+  void begin_snapshot();
+  // The next chunk, of about `max_bytes`, at a cost in proportion. Empty once the snapshot is over.
+  std::string next_snapshot_chunk(size_t max_bytes);
+  void abandon_snapshot();
+
+  // Fills a newly made tree with a snapshot's chunks, in order, then an empty one. False if they
+  // are malformed or do not give the recorded digest; the tree is then of no use.
+  bool load_snapshot_chunk(std::string_view chunk);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace qfs::tree
