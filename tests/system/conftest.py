@@ -16,6 +16,7 @@ _live_ensembles = []
 def pytest_addoption(parser):
     parser.addoption("--server", choices=(QUORUMD, ZOOKEEPER), default=QUORUMD,
                      help="the server of the tests that do not name one")
+    parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as failed")
 
 
 def pytest_configure():
@@ -24,8 +25,11 @@ def pytest_configure():
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(item):
     report = (yield).get_result()
+    if report.skipped and item.config.getoption("--fail-on-skip"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped: {report.longrepr}"
     if report.failed:
         for ensemble in _live_ensembles:
             for member in ensemble:
