@@ -6,16 +6,13 @@
 #include <string>
 #include <string_view>
 
+#include "protocol/client/io.h"
 #include "protocol/client/operations.h"
 #include "protocol/client/options.h"
 
-namespace boost::asio {
-class io_context;
-}
-
 namespace qfs::client {
 
-using Clock = std::chrono::steady_clock;
+class Session;
 
 enum class State : uint8_t {
   kDisconnected,  // Looking for a server. The session, if there is one, may still be alive.
@@ -78,7 +75,11 @@ class Client {
   // Adds an identity, now and on each later connection. A refusal ends in State::kAuthFailed.
   void add_auth(security::Auth auth);
 
-  // Leaves kExpired for kDisconnected, and opens a new session that has no watches.
+  // Gives up on this server, if there is one, and takes the session to the next.
+  void reconnect();
+
+  // Leaves kExpired for kDisconnected, at once and without telling the listeners,
+  // and opens a new session that has no watches.
   void renew_session();
 
   // Ends the session after the requests made so far. `done` runs once the ephemerals are gone, or
@@ -100,7 +101,6 @@ class Client {
   boost::asio::io_context& loop() const;
 
  private:
-  class Session;
   std::shared_ptr<Session> session_;
 };
 

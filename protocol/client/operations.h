@@ -174,6 +174,7 @@ struct WhoAmI {
 // Reads /zookeeper/config, whatever the chroot.
 struct GetConfig {
   using Reply = Node;
+  bool watch = false;
 };
 
 // The lists are separated by commas.

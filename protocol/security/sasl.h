@@ -36,8 +36,9 @@ class SaslExchange {
   virtual ~SaslExchange() = default;
 
   // Takes the peer's token and gives the one to send. A client begins with an empty token. A server
-  // answers every token, the last too. A client sends a token that it gets along with done() only
-  // if it is not empty, and then waits for the server's verdict.
+  // answers every token, the last too: an empty one as a null buffer, which Java waits for. A
+  // client sends a token that it gets along with done() only if it is not empty, and then waits for
+  // the server's verdict.
   virtual tl::expected<std::string, std::string> step(std::string_view token) = 0;
   virtual bool done() const = 0;
 

@@ -19,7 +19,7 @@ namespace qfs::security {
 struct Store {
   std::string location;
   std::string password;
-  std::string type;  // PEM or PKCS12. If empty, the contents tell. Java's own formats are refused.
+  std::string type;  // PEM or PKCS12. The contents decide. Java's own formats are refused.
 };
 
 enum class ClientAuth : uint8_t { kNone, kWant, kNeed };
@@ -77,7 +77,7 @@ class TlsStream {
   // Appends the orderly close.
   void shut_down(wire::Buffer& to_peer);
 
-  bool established() const;
+  bool established() const { return established_; }
 
   // The subject of the peer's verified certificate, in RFC 2253 form as Java prints it.
   std::optional<std::string> peer_subject() const;
@@ -87,7 +87,10 @@ class TlsStream {
   struct Pipe;
 
  private:
+  bool can_write() const;
+
   ssl_st* ssl_;
+  bool established_ = false;
   std::unique_ptr<Pipe> pipe_;
   wire::Buffer held_;
 };

@@ -1,0 +1,72 @@
+#include "protocol/security/credentials.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <sstream>
+
+#include "protocol/security/files.h"
+
+namespace qfs::security {
+namespace {
+
+bool is_scheme(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+  });
+}
+
+tl::expected<void, std::string> add_line(std::string_view line, Credentials& credentials) {
+  const size_t colon = line.find(':');
+  const std::string scheme(trim(line.substr(0, colon)));
+  if (colon == std::string_view::npos || !is_scheme(scheme)) {
+    return tl::unexpected("expected scheme:credentials, such as digest:USER:PASSWORD");
+  }
+  const std::string rest(trim(line.substr(colon + 1)));
+  const size_t user_end = rest.find(':');
+  if ((scheme == "digest" || scheme == "sasl") && (user_end == 0 || user_end == rest.npos)) {
+    return tl::unexpected(fmt::format("expected {}:USER:PASSWORD", scheme));
+  }
+  if (scheme != "sasl" && scheme != "gssapi") {
+    credentials.auth.push_back({scheme, rest});
+    return {};
+  }
+  if (credentials.sasl) return tl::unexpected("a connection has only one sasl or gssapi login");
+  SaslLogin& login = credentials.sasl.emplace();
+  if (scheme == "sasl") {
+    login.user = rest.substr(0, user_end);
+    login.password = rest.substr(user_end + 1);
+  } else {
+    login.mechanism = SaslLogin::Mechanism::kGssapi;
+    if (!rest.empty()) login.service = rest;
+  }
+  return {};
+}
+
+}  // namespace
+
+tl::expected<Credentials, std::string> parse_credentials(std::string_view text) {
+  const auto plain = plain_text(text);
+  if (!plain) return tl::unexpected(plain.error());
+  Credentials credentials;
+  std::istringstream lines(*plain);
+  int number = 0;
+  for (std::string whole; std::getline(lines, whole);) {
+    ++number;
+    const std::string_view line = trim(whole);
+    if (line.empty() || line.starts_with('#')) continue;
+    if (const auto added = add_line(line, credentials); !added) {
+      return tl::unexpected(fmt::format("line {}: {}", number, added.error()));
+    }
+  }
+  // Going on anonymously would create nodes that their owner believes to be private.
+  if (credentials.empty()) return tl::unexpected("holds no credentials");
+  return credentials;
+}
+
+tl::expected<Credentials, std::string> read_auth_file(const std::string& path) {
+  return parse_file(path, parse_credentials);
+}
+
+}  // namespace qfs::security
