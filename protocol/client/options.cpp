@@ -4,13 +4,13 @@
 
 #include <charconv>
 
-#include "protocol/security/files.h"
 #include "protocol/wire/path.h"
+#include "protocol/wire/text.h"
 
 namespace qfs::client {
 
 tl::expected<Address, std::string> parse_address(std::string_view text) {
-  text = security::trim(text);
+  text = wire::trim(text);
   const auto failure = [&](std::string_view why) {
     return tl::unexpected(fmt::format("bad server address '{}': {}", text, why));
   };
@@ -43,7 +43,7 @@ std::string to_string(const Address& address) {
 }
 
 tl::expected<Options, std::string> parse_connect_string(std::string_view text) {
-  text = security::trim(text);
+  text = wire::trim(text);
   Options options;
   std::string_view hosts = text.substr(0, text.find('/'));
   std::string_view chroot = text.substr(hosts.size());
@@ -55,12 +55,13 @@ tl::expected<Options, std::string> parse_connect_string(std::string_view text) {
   while (!hosts.empty()) {
     const std::string_view item = hosts.substr(0, hosts.find(','));
     hosts.remove_prefix(std::min(item.size() + 1, hosts.size()));
-    if (security::trim(item).empty()) continue;
+    if (wire::trim(item).empty()) continue;
     auto address = parse_address(item);
     if (!address) return tl::unexpected(address.error());
     options.servers.push_back(std::move(*address));
   }
-  if (options.servers.empty()) return tl::unexpected("no server given: expected HOST:PORT,...");
+  if (options.servers.empty())
+    return tl::make_unexpected("no server given: expected HOST:PORT,...");
   return options;
 }
 

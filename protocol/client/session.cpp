@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "protocol/wire/check.h"
 #include "protocol/wire/path.h"
 
 namespace qfs::client {
@@ -20,7 +21,7 @@ Session::Session(boost::asio::io_context& loop, Options options)
       timeout_(options_.session_timeout),
       servers_(options_.servers),
       timer_(loop) {
-  if (servers_.empty()) std::abort();
+  QFS_CHECK(!servers_.empty());
   if (options_.shuffle_servers) std::shuffle(servers_.begin(), servers_.end(), random_);
 }
 

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "protocol/security/files.h"
+#include "protocol/wire/text.h"
 
 namespace qfs::security {
 namespace {
@@ -19,11 +20,11 @@ bool is_scheme(std::string_view text) {
 
 tl::expected<void, std::string> add_line(std::string_view line, Credentials& credentials) {
   const size_t colon = line.find(':');
-  const std::string scheme(trim(line.substr(0, colon)));
+  const std::string scheme(wire::trim(line.substr(0, colon)));
   if (colon == std::string_view::npos || !is_scheme(scheme)) {
-    return tl::unexpected("expected scheme:credentials, such as digest:USER:PASSWORD");
+    return tl::make_unexpected("expected scheme:credentials, such as digest:USER:PASSWORD");
   }
-  const std::string rest(trim(line.substr(colon + 1)));
+  const std::string rest(wire::trim(line.substr(colon + 1)));
   const size_t user_end = rest.find(':');
   if ((scheme == "digest" || scheme == "sasl") && (user_end == 0 || user_end == rest.npos)) {
     return tl::unexpected(fmt::format("expected {}:USER:PASSWORD", scheme));
@@ -32,7 +33,8 @@ tl::expected<void, std::string> add_line(std::string_view line, Credentials& cre
     credentials.auth.push_back({scheme, rest});
     return {};
   }
-  if (credentials.sasl) return tl::unexpected("a connection has only one sasl or gssapi login");
+  if (credentials.sasl)
+    return tl::make_unexpected("a connection has only one sasl or gssapi login");
   SaslLogin& login = credentials.sasl.emplace();
   if (scheme == "sasl") {
     login.user = rest.substr(0, user_end);
@@ -54,14 +56,14 @@ tl::expected<Credentials, std::string> parse_credentials(std::string_view text) 
   int number = 0;
   for (std::string whole; std::getline(lines, whole);) {
     ++number;
-    const std::string_view line = trim(whole);
+    const std::string_view line = wire::trim(whole);
     if (line.empty() || line.starts_with('#')) continue;
     if (const auto added = add_line(line, credentials); !added) {
       return tl::unexpected(fmt::format("line {}: {}", number, added.error()));
     }
   }
   // Going on anonymously would create nodes that their owner believes to be private.
-  if (credentials.empty()) return tl::unexpected("holds no credentials");
+  if (credentials.empty()) return tl::make_unexpected("holds no credentials");
   return credentials;
 }
 

@@ -30,7 +30,7 @@ tl::expected<std::string, std::string> read_file(const std::string& path) {
 
 tl::expected<std::string, std::string> plain_text(std::string_view bytes) {
   if (bytes.find('\0') != std::string_view::npos) {
-    return tl::unexpected("not UTF-8 text (if it is UTF-16, save it as UTF-8)");
+    return tl::make_unexpected("not UTF-8 text (if it is UTF-16, save it as UTF-8)");
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   std::string text;
@@ -40,13 +40,6 @@ tl::expected<std::string, std::string> plain_text(std::string_view bytes) {
     previous = next;
   }
   return text;
-}
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(kBlanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
 }
 
 }  // namespace qfs::security

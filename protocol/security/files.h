@@ -16,8 +16,6 @@ tl::expected<std::string, std::string> read_file(const std::string& path);
 // UTF-8 text without its byte order mark, and with every line ending as "\n".
 tl::expected<std::string, std::string> plain_text(std::string_view bytes);
 
-std::string_view trim(std::string_view text);
-
 // Reads a text file with `parse`. The error starts with the path.
 template <class Parse>
 auto parse_file(const std::string& path, Parse parse) {

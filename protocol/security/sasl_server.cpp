@@ -147,8 +147,8 @@ class ServerExchange : public cyrus::Exchange {
   }
 
   tl::expected<std::string, std::string> step(std::string_view token) override {
-    if (done_) return tl::unexpected("the SASL login is already complete");
-    if (token.size() > kMaxTokenSize) return tl::unexpected("the SASL token is over 64 KiB");
+    if (done_) return tl::make_unexpected("the SASL login is already complete");
+    if (token.size() > kMaxTokenSize) return tl::make_unexpected("the SASL token is over 64 KiB");
     const std::string input(token);  // Cyrus reads it as a C string.
     const std::lock_guard lock(cyrus::library_mutex);
     stepping = options_.get();
@@ -162,7 +162,7 @@ class ServerExchange : public cyrus::Exchange {
                                 &size);
     if (status == SASL_OK) {
       user_ = is_kerberos() ? kerberos_user() : digest_user();
-      if (user_.empty()) return tl::unexpected("the SASL login names no user");
+      if (user_.empty()) return tl::make_unexpected("the SASL login names no user");
     }
     return outcome(status, reply, size);
   }
@@ -213,7 +213,7 @@ tl::expected<SaslServerOptions, std::string> sasl_server_options(const Jaas& jaa
     }
     if (!module.name.ends_with("Krb5LoginModule")) continue;
     if (options.keytab.empty() || options.principal.empty()) {
-      return tl::unexpected("a Krb5LoginModule needs the options keyTab and principal");
+      return tl::make_unexpected("a Krb5LoginModule needs the options keyTab and principal");
     }
     if (auto loaded = KerberosKey().load(options); !loaded) return tl::unexpected(loaded.error());
   }

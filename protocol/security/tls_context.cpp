@@ -12,6 +12,7 @@
 #include "protocol/security/files.h"
 #include "protocol/security/openssl.h"
 #include "protocol/security/tls.h"
+#include "protocol/wire/text.h"
 
 namespace qfs::security {
 namespace {
@@ -43,7 +44,7 @@ Loaded parse_pem(std::string_view bytes, const std::string& password) {
   if (text->find("PRIVATE KEY-----") != std::string::npos) {
     contents.key.reset(PEM_read_bio_PrivateKey(reader_of(*text).get(), nullptr, nullptr,
                                                const_cast<char*>(password.c_str())));
-    if (!contents.key) return tl::unexpected("wrong password, or a damaged private key");
+    if (!contents.key) return tl::make_unexpected("wrong password, or a damaged private key");
   }
   return contents;
 }
@@ -53,7 +54,7 @@ Loaded parse_pkcs12(std::string_view bytes, const std::string& password) {
   [[maybe_unused]] static const auto* const kLegacy = OSSL_PROVIDER_try_load(nullptr, "legacy", 1);
   ERR_clear_error();
   const Owned<PKCS12, PKCS12_free> store(d2i_PKCS12_bio(reader_of(bytes).get(), nullptr));
-  if (!store) return tl::unexpected("neither PEM nor PKCS#12");
+  if (!store) return tl::make_unexpected("neither PEM nor PKCS#12");
   EVP_PKEY* key = nullptr;
   X509* own = nullptr;
   STACK_OF(X509)* others = nullptr;
@@ -72,7 +73,7 @@ Loaded parse_store(std::string_view bytes, const Store& store) {
   const auto type_is = [&](const char* name) { return strcasecmp(store.type.c_str(), name) == 0; };
   // The contents decide, as in Java: its keytool has long written PKCS#12 into files named .jks.
   if (bytes.starts_with("\xFE\xED\xFE\xED") || bytes.starts_with("\xCE\xCE\xCE\xCE")) {
-    return tl::unexpected(
+    return tl::make_unexpected(
         "JKS stores are not supported; convert with `keytool -importkeystore -srckeystore OLD "
         "-destkeystore NEW.p12 -deststoretype PKCS12`");
   }
@@ -138,7 +139,7 @@ std::vector<std::string> split_list(const std::string& list) {
   std::vector<std::string> items;
   std::istringstream stream(list);
   for (std::string item; std::getline(stream, item, ',');) {
-    if (!trim(item).empty()) items.emplace_back(trim(item));
+    if (!wire::trim(item).empty()) items.emplace_back(wire::trim(item));
   }
   return items;
 }
@@ -188,16 +189,17 @@ TlsContext::TlsContext(bool is_server, bool verify_hostname)
 TlsContext::~TlsContext() { SSL_CTX_free(context_); }
 
 TlsContext::Result TlsContext::for_server(const TlsOptions& options) {
-  if (options.key_store.location.empty()) return tl::unexpected("a TLS server needs a key store");
+  if (options.key_store.location.empty())
+    return tl::make_unexpected("a TLS server needs a key store");
   if (options.trust_store.location.empty() && options.client_auth != ClientAuth::kNone) {
-    return tl::unexpected("checking clients' certificates needs a trust store");
+    return tl::make_unexpected("checking clients' certificates needs a trust store");
   }
   return make(true, options);
 }
 
 TlsContext::Result TlsContext::for_client(const TlsOptions& options) {
   if (options.key_store.location.empty() && !options.key_file.empty()) {
-    return tl::unexpected("a private key needs its certificate");
+    return tl::make_unexpected("a private key needs its certificate");
   }
   return make(false, options);
 }

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 
-#include "protocol/security/files.h"
 #include "protocol/security/openssl.h"
 #include "protocol/security/tls.h"
+#include "protocol/wire/check.h"
+#include "protocol/wire/text.h"
 
 namespace qfs::security {
 
@@ -112,7 +112,7 @@ std::string format_attribute(const X509_NAME_ENTRY* entry) {
 
 bool is_attribute(std::string_view text) {
   const size_t equals = text.find('=');
-  const std::string_view type = trim(text.substr(0, equals));
+  const std::string_view type = wire::trim(text.substr(0, equals));
   return equals != text.npos && !type.empty() &&
          std::ranges::all_of(
              type, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '.'; });
@@ -124,7 +124,7 @@ TlsStream::TlsStream(const TlsContext& context, const std::string& host)
     : ssl_(SSL_new(context.context_)), pipe_(std::make_unique<Pipe>()) {
   static BIO_METHOD* const kPipeMethod = make_pipe_method();
   BIO* bio = BIO_new(kPipeMethod);
-  if (ssl_ == nullptr || bio == nullptr) std::abort();
+  QFS_CHECK(ssl_ != nullptr && bio != nullptr);
   BIO_set_data(bio, pipe_.get());
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl_, bio, bio);
@@ -135,9 +135,8 @@ TlsStream::TlsStream(const TlsContext& context, const std::string& host)
   SSL_set_connect_state(ssl_);
   if (!host.empty() && !is_address(host)) SSL_set_tlsext_host_name(ssl_, host.c_str());
   // Without a name OpenSSL would accept any certificate, so no name becomes one that none has.
-  if (context.verify_hostname_ && SSL_set1_host(ssl_, host.empty() ? "?" : host.c_str()) != 1) {
-    std::abort();
-  }
+  if (context.verify_hostname_)
+    QFS_CHECK(SSL_set1_host(ssl_, host.empty() ? "?" : host.c_str()) == 1);
 }
 
 TlsStream::~TlsStream() { SSL_free(ssl_); }
@@ -156,7 +155,7 @@ TlsStream::Result TlsStream::receive(std::string_view from_peer, wire::Buffer& p
   }
   const int status = SSL_get_error(ssl_, 0);
   established_ = established_ || SSL_is_init_finished(ssl_) == 1;
-  if (status == SSL_ERROR_ZERO_RETURN) return tl::unexpected("closed by the peer");
+  if (status == SSL_ERROR_ZERO_RETURN) return tl::make_unexpected("closed by the peer");
   if (status != SSL_ERROR_WANT_READ) return tl::unexpected(describe_failure(ssl_));
   if (held_.empty() || !can_write()) return {};
   const wire::Buffer held = std::move(held_);
