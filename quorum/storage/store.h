@@ -21,6 +21,7 @@ struct Failure {
     kNoSpace,  // Nothing was harmed: the same call may be made again.
     kDamaged,  // Stored bytes fail their checksum, or are missing.
     kIo,       // A write or sync failed. What the disk holds is unknown, so the member must stop.
+    kRefused,  // Locked, not writable, another program's, or of a newer format.
   };
   Kind kind = Kind::kIo;
   std::string message;  // Names the file, and the offset if there is one.
@@ -32,6 +33,9 @@ using Result = tl::expected<T, Failure>;
 // Takes a snapshot's chunks as they were added, in order, then an empty one at the end. Returns
 // false if they make no sense.
 using ChunkSink = std::function<bool(std::string_view chunk)>;
+
+// Gives a snapshot's chunks in order, then an empty one.
+using ChunkSource = std::function<std::string()>;
 
 // Writes this member's own snapshot under a temporary name.
 class SnapshotWriter {
@@ -71,12 +75,22 @@ class Store {
   struct Opened {
     std::unique_ptr<Store> store;
     consensus::Recovered recovered;
+    std::vector<std::string> notes;  // What recovery healed or set aside, for the operator.
   };
 
   // Recovers. `new_sink` is called before each attempt to load a snapshot; if recovered.snapshot is
   // not zero, the last sink has received it whole. The two disks may be the same object.
   static Result<Opened> open(Disk& data, Disk& log, const Options& options,
                              const std::function<ChunkSink()>& new_sink);
+
+  // Like open() for a lone server, but it changes nothing, and also checks the older snapshots.
+  // Only read() and open_snapshot() may be called on the store.
+  static Result<Opened> inspect(Disk& data, Disk& log, const std::function<ChunkSink()>& new_sink);
+
+  // Makes a whole member of one snapshot, whose index is not zero. Refuses directories that already
+  // hold a member's files; ZooKeeper's may lie there.
+  static Result<> create(Disk& data, Disk& log, const consensus::SnapshotInfo& info,
+                         const ChunkSource& chunks);
 
   virtual ~Store() = default;
 
