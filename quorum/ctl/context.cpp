@@ -169,6 +169,12 @@ Outcome Context::await_watch() {
   return {};
 }
 
+client::Address client_address(const wire::ServerLine& server, uint16_t usual_port) {
+  const bool on_all = server.client_host.find_first_not_of("0.:") == std::string::npos;
+  return {on_all ? server.host : server.client_host,
+          server.client_port == 0 ? usual_port : server.client_port};
+}
+
 void print_event(const client::Event& event, bool json) {
   if (json) {
     print_json({{"type", name_of(event.type)},

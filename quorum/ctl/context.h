@@ -4,6 +4,7 @@
 #include <span>
 
 #include "protocol/client/blocking.h"
+#include "protocol/wire/server_line.h"
 #include "quorum/ctl/verb.h"
 
 namespace qfs::ctl {
@@ -71,6 +72,9 @@ class Context {
   Arguments flags_;
   std::unique_ptr<client::BlockingClient> session_;
 };
+
+// Where clients reach a member. A line without a client port gets `usual_port`.
+client::Address client_address(const wire::ServerLine& server, uint16_t usual_port);
 
 void print_event(const client::Event& event, bool json);
 

@@ -53,6 +53,10 @@ struct Flag {
   int64_t most = 0;
 };
 
+inline constexpr Flag kStatFlag{"stat", 's', "", "print the Stat too"};
+inline constexpr Flag kWatchFlag{"watch", 'w', "", "then wait for one change, and print it"};
+inline constexpr Flag kVersionFlag{"if-version", 'v', "N", "only at this version", INT32_MIN, INT32_MAX};
+
 // What was typed, checked against the verb's row.
 struct Arguments {
   std::vector<std::string> operands;
