@@ -119,8 +119,8 @@ void Lock::survey() {
 }
 
 void Lock::take_place(const std::vector<std::string>& names) {
-  const auto own =
-      std::ranges::find_if(names, [&](const std::string& name) { return name.starts_with(prefix_); });
+  const auto own = std::ranges::find_if(
+      names, [&](const std::string& name) { return name.starts_with(prefix_); });
   if (own == names.end()) return join();
   node_ = wire::child_path(path_, *own);
   if (own == names.begin()) {

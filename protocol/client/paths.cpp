@@ -4,7 +4,8 @@ namespace qfs::client {
 
 void create_path(Client& client, const std::string& path, CreateMode mode,
                  std::function<void(Error)> done) {
-  // An ancestor that exists may refuse with kNoAuth, so an error counts only if the path is missing.
+  // An ancestor that exists may refuse with kNoAuth, so an error counts only if the path is
+  // missing.
   const auto cause = std::make_shared<Error>(Error::kNoNode);
   for (size_t end = 0; path != "/" && end != std::string::npos;) {
     end = path.find('/', end + 1);

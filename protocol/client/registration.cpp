@@ -12,7 +12,8 @@ Registration::Registration(Client& client, std::string path, Bytes data, Handler
       handlers_(std::move(handlers)),
       listener_(client.listen({[this](State state) {
                                  if (state == State::kExpired) client_.renew_session();
-                                 if (state == State::kConnected || state == State::kAuthFailed) attempt();
+                                 if (state == State::kConnected || state == State::kAuthFailed)
+                                   attempt();
                                },
                                [this](const Event& event) {
                                  if (event.path == path_) attempt();
@@ -32,7 +33,8 @@ void Registration::attempt() {
               });
   client_.submit(Create{path_, data_, CreateMode::kEphemeral},
                  [this, latest](const Result<Created>& created) {
-                   if (!latest.expired() && refusal_ == Error::kOk && !created) refusal_ = created.error();
+                   if (!latest.expired() && refusal_ == Error::kOk && !created)
+                     refusal_ = created.error();
                  });
   client_.submit(Exists{path_, true}, [this, latest](const Result<Stat>& found) {
     if (!latest.expired()) on_found(found);

@@ -29,8 +29,8 @@ class Registration {
   std::string path_;
   Bytes data_;
   Handlers handlers_;
-  Error refusal_ = Error::kOk;  // Of the latest attempt.
-  wire::Zxid announced_ = 0;    // The czxid of the node that the handlers know of.
+  Error refusal_ = Error::kOk;    // Of the latest attempt.
+  wire::Zxid announced_ = 0;      // The czxid of the node that the handlers know of.
   std::shared_ptr<bool> latest_;  // An attempt's callbacks hold it weakly.
   Client::ListenerId listener_;
   Timer retry_;

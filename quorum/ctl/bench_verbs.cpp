@@ -51,7 +51,8 @@ Outcome bench(Context& context, const Arguments& arguments) {
   if (connection->credentials.sasl) return fail("bench cannot log in with SASL", Exit::kUsage);
   const load::Options options = load_options(*connection, arguments);
   if (std::ranges::count(load::workloads(), options.workload, &load::Workload::name) == 0) {
-    return fail(fmt::format("unknown workload '{}'; --list names them", options.workload), Exit::kUsage);
+    return fail(fmt::format("unknown workload '{}'; --list names them", options.workload),
+                Exit::kUsage);
   }
   interrupted = false;
   const auto before = std::signal(SIGINT, [](int) { interrupted = true; });
@@ -65,7 +66,10 @@ Outcome bench(Context& context, const Arguments& arguments) {
 }  // namespace
 
 Verbs bench_verbs() {
-  return {{"bench", "[WORKLOAD]", "put the ensemble under load, and print its speed", bench,
+  return {{"bench",
+           "[WORKLOAD]",
+           "put the ensemble under load, and print its speed",
+           bench,
            {{"list", 0, "", "name the workloads"},
             {"duration", 'd', "SECONDS", "how long to measure (default: 5)"},
             {"warm-up", 0, "SECONDS", "how long to run before that"},

@@ -38,7 +38,8 @@ void print_flags(std::span<const Flag> flags) {
   std::vector<std::vector<std::string>> rows;
   for (const Flag& flag : flags) {
     const std::string letter = flag.letter == 0 ? "   " : fmt::format("-{},", flag.letter);
-    rows.push_back({fmt::format("  {} --{} {}", letter, flag.name, flag.value), std::string(flag.help)});
+    rows.push_back(
+        {fmt::format("  {} --{} {}", letter, flag.name, flag.value), std::string(flag.help)});
   }
   print_table(rows);
 }
@@ -129,7 +130,8 @@ Outcome run_in_shell(Context& context, const Words& words) {
   const auto verb = find_verb(words[0]);
   if (!verb) return tl::unexpected(verb.error());
   if (runs_command(**verb)) return fail(words[0] + " does not work in the shell", Exit::kUsage);
-  const auto arguments = parse_arguments({words.begin() + 1, words.end()}, **verb, kEveryVerbsFlags);
+  const auto arguments =
+      parse_arguments({words.begin() + 1, words.end()}, **verb, kEveryVerbsFlags);
   if (!arguments) return tl::unexpected(arguments.error());
   if (arguments->has("help")) return describe(**verb);
   const bool json = std::exchange(context.json, context.json || arguments->has("json"));

@@ -85,7 +85,8 @@ Outcome reconfig(Context& context, const Arguments& arguments) {
     request.new_members = *members;
   }
   if (const auto text = arguments.text("if-version")) {
-    const auto version = wire::parse_number<int64_t>(text->substr(text->starts_with("0x") ? 2 : 0), 16);
+    const auto version =
+        wire::parse_number<int64_t>(text->substr(text->starts_with("0x") ? 2 : 0), 16);
     if (!version) return fail("the version is hexadecimal, as 'config' prints it", Exit::kUsage);
     request.from_config = *version;
   }
@@ -131,7 +132,8 @@ Expected<wire::BackupPiece> download(Context& context, FILE* out, const std::str
   for (int64_t offset = 0;;) {
     const auto reply = call_extension(context, wire::Op::kBackup, offset, "backup");
     if (!reply && reply.error().exit == Exit::kUncertain) {
-      return fail("backup: connection lost: " + context.client().last_failure(), Exit::kUnavailable);
+      return fail("backup: connection lost: " + context.client().last_failure(),
+                  Exit::kUnavailable);
     }
     if (!reply) return tl::unexpected(reply.error());
     wire::BackupPiece piece;
@@ -150,7 +152,8 @@ Expected<wire::BackupPiece> download(Context& context, FILE* out, const std::str
 }
 
 bool sync_folder_of(const std::filesystem::path& path) {
-  const int folder = open(std::filesystem::absolute(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  const int folder =
+      open(std::filesystem::absolute(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
   const bool synced = folder >= 0 && fsync(folder) == 0;
   if (folder >= 0) close(folder);
   return synced;
@@ -174,7 +177,8 @@ Expected<wire::BackupPiece> download_to_file(Context& context, const std::string
 Outcome backup(Context& context, const Arguments& arguments) {
   const std::string& path = arguments.operands[0];
   if (path == "-") {
-    if (isatty(STDOUT_FILENO) == 1) return fail("refusing to write a backup to a terminal", Exit::kUsage);
+    if (isatty(STDOUT_FILENO) == 1)
+      return fail("refusing to write a backup to a terminal", Exit::kUsage);
     return download(context, stdout, "standard output").map([](const wire::BackupPiece&) {});
   }
   std::error_code ignored;
@@ -193,17 +197,27 @@ Outcome backup(Context& context, const Arguments& arguments) {
 
 Verbs ensemble_verbs() {
   return {
-      {"config", "", "print the ensemble's members", config,
+      {"config",
+       "",
+       "print the ensemble's members",
+       config,
        {{"clients", 'c', "", "only the version and the connection string"}, kStatFlag, kWatchFlag}},
-      {"reconfig", "", "change the ensemble's members", reconfig,
+      {"reconfig",
+       "",
+       "change the ensemble's members",
+       reconfig,
        {{"add", 0, "LINES", "members to add or change: server.N=HOST:PORT:PORT;PORT,..."},
         {"remove", 0, "IDS", "members to remove: N,..."},
         {"members", 0, "LINES", "the whole new list"},
         {"file", 0, "FILE", "the whole new list, from a file's server.N lines"},
         {"if-version", 'v', "HEX", "only from this version"},
         kStatFlag}},
-      {"transfer-leader", "[ID]", "hand the leadership to this member, or to any other", transfer_leader},
-      {"backup", "FILE", "save the whole tree as of one zxid; FILE '-' is standard output", backup,
+      {"transfer-leader", "[ID]", "hand the leadership to this member, or to any other",
+       transfer_leader},
+      {"backup",
+       "FILE",
+       "save the whole tree as of one zxid; FILE '-' is standard output",
+       backup,
        {{"force", 'f', "", "replace the file if it exists"}}},
   };
 }

@@ -148,7 +148,8 @@ class Warden {
     child_ = fork();
     if (child_ == 0) execute(command_, mask_, guard);
     if (child_ < 0) complain(fmt::format("{}: {}", command_[0], std::strerror(errno)));
-    // The command keeps the terminal's process group. What stops or kills that must spare the guard.
+    // The command keeps the terminal's process group. What stops or kills that must spare the
+    // guard.
     setpgid(0, 0);
   }
 
@@ -167,14 +168,17 @@ class Warden {
       if (process <= 0) return process == 0;
       if (process != child_) continue;
       has_exited_ = true;
-      ending_.status = WIFEXITED(status) ? WEXITSTATUS(status) : kSignalStatusBase + WTERMSIG(status);
+      ending_.status =
+          WIFEXITED(status) ? WEXITSTATUS(status) : kSignalStatusBase + WTERMSIG(status);
     }
   }
 
   void wait_until(Clock::time_point deadline) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    std::array<pollfd, 2> sources{{{signals_.descriptor(), POLLIN}, {orphaned_ ? -1 : channel_, POLLIN}}};
-    poll(sources.data(), sources.size(), static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX)));
+    std::array<pollfd, 2> sources{
+        {{signals_.descriptor(), POLLIN}, {orphaned_ ? -1 : channel_, POLLIN}}};
+    poll(sources.data(), sources.size(),
+         static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX)));
     signals_.take();
     if (sources[1].revents != 0) take_order(MSG_DONTWAIT);
   }
@@ -221,7 +225,8 @@ Guard::~Guard() {
 }
 
 void Guard::start(Lease lease, const std::vector<std::string>& variables) {
-  for (const std::string& variable : variables) send_order(channel_, {Order::Kind::kVariable}, variable);
+  for (const std::string& variable : variables)
+    send_order(channel_, {Order::Kind::kVariable}, variable);
   send_order(channel_, {Order::Kind::kStart, 0, lease});
 }
 

@@ -26,7 +26,8 @@ class Guard {
     bool was_stopped = false;
   };
 
-  // Forks, so it must come before any thread or connection. The command gets the signal mask `mask`.
+  // Forks, so it must come before any thread or connection. The command gets the signal mask
+  // `mask`.
   Guard(const std::vector<std::string>& command, const sigset_t& mask);
   // Stops the command if it still runs, and waits for that.
   ~Guard();

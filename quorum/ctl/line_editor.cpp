@@ -29,7 +29,8 @@ std::string with_escapes(std::string_view word) {
 
 std::string common_start(const Words& words) {
   std::string start = words.front();
-  for (const std::string& word : words) start.erase(std::ranges::mismatch(start, word).in1, start.end());
+  for (const std::string& word : words)
+    start.erase(std::ranges::mismatch(start, word).in1, start.end());
   // Not in the middle of a UTF-8 character.
   while (!start.empty() && (words.front()[start.size()] & 0xC0) == 0x80) start.pop_back();
   return start;
@@ -62,10 +63,12 @@ LineEditor::LineEditor(Hooks hooks, std::string history_file)
   el_set(editor_, EL_EDITOR, "emacs");
   el_set(editor_, EL_HIST, ::history, history_);
   el_set(editor_, EL_PROMPT, +[](EditLine* editor) { return of(editor).prompt_.data(); });
-  el_set(editor_, EL_GETCFN,
-         +[](EditLine* editor, wchar_t* character) { return of(editor).read_character(character); });
-  el_set(editor_, EL_ADDFN, "complete", "Complete a verb or a path",
-         +[](EditLine* editor, int) { return of(editor).complete(); });
+  el_set(
+      editor_, EL_GETCFN,
+      +[](EditLine* editor, wchar_t* character) { return of(editor).read_character(character); });
+  el_set(
+      editor_, EL_ADDFN, "complete", "Complete a verb or a path",
+      +[](EditLine* editor, int) { return of(editor).complete(); });
   el_set(editor_, EL_BIND, "^I", "complete", nullptr);
   el_set(editor_, EL_BIND, "^R", "em-inc-search-prev", nullptr);
   el_set(editor_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
@@ -141,7 +144,8 @@ unsigned char LineEditor::complete() {
   const std::string start = common_start(candidates);
   std::string addition = with_escapes(start.substr(std::min(typed->back().size(), start.size())));
   if (candidates.size() == 1 && !start.ends_with('/')) addition += ' ';
-  if (!addition.empty()) return el_insertstr(editor_, addition.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
+  if (!addition.empty())
+    return el_insertstr(editor_, addition.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
   const size_t shown = std::min(candidates.size(), kMostCandidatesShown);
   print(fmt::format("\n{}{}\n", fmt::join(candidates.begin(), candidates.begin() + shown, "  "),
                     shown < candidates.size() ? "  ..." : ""));

@@ -69,7 +69,8 @@ void show_stat(const Context& context, const std::string& path, const Stat& stat
 Expected<CreateMode> mode_of(const Arguments& arguments) {
   const bool sequential = arguments.has("sequential");
   const bool container = arguments.has("container");
-  if (container + arguments.has("ephemeral") + arguments.has("ttl") > 1 || (container && sequential)) {
+  if (container + arguments.has("ephemeral") + arguments.has("ttl") > 1 ||
+      (container && sequential)) {
     return fail("-e, -c and -t exclude each other, and -c excludes -s", Exit::kUsage);
   }
   if (container) return CreateMode::kContainer;
@@ -98,7 +99,8 @@ Outcome create(Context& context, const Arguments& arguments) {
     return fail(fmt::format("{}: its parent does not exist (-p creates it)", path), Exit::kNoNode);
   }
   if (!created) return tl::unexpected(created.error());
-  context.json ? show_stat(context, created->path, created->stat, false) : print_line(created->path);
+  context.json ? show_stat(context, created->path, created->stat, false)
+               : print_line(created->path);
   if (wire::is_ephemeral(*mode) && !context.in_shell) {
     complain("an ephemeral node ends with this command; 'register' keeps one while a program runs");
   }
@@ -149,7 +151,8 @@ Outcome stat(Context& context, const Arguments& arguments) {
 
 Outcome remove(Context& context, const Arguments& arguments) {
   return version_of(arguments, 1)
-      .and_then([&](int32_t version) { return context.call(Delete{arguments.operands[0], version}); })
+      .and_then(
+          [&](int32_t version) { return context.call(Delete{arguments.operands[0], version}); })
       .map([](Done) {});
 }
 
@@ -163,8 +166,9 @@ Outcome get_acl(Context& context, const Arguments& arguments) {
     }
     std::vector<Json> entries;
     for (const wire::Acl& entry : found.acl) {
-      entries.push_back(Json::object(
-          {{"scheme", entry.scheme}, {"id", entry.id}, {"perms", wire::format_perms(entry.perms)}}));
+      entries.push_back(Json::object({{"scheme", entry.scheme},
+                                      {"id", entry.id},
+                                      {"perms", wire::format_perms(entry.perms)}}));
     }
     print_json({{"path", path}, {"acl", Json::array(entries)}, {"stat", found.stat}});
   });
@@ -176,7 +180,8 @@ Outcome sync(Context& context, const Arguments& arguments) {
 
 Outcome add_auth(Context& context, const Arguments& arguments) {
   if (!context.in_shell) {
-    return fail("addauth lasts for one session: use it in the shell, or use --auth-file", Exit::kUsage);
+    return fail("addauth lasts for one session: use it in the shell, or use --auth-file",
+                Exit::kUsage);
   }
   if (auto connected = context.connect(); !connected) return connected;
   context.client().add_auth({arguments.operands[0], arguments.operand(1).value_or("")});
@@ -214,7 +219,8 @@ Verbs node_verbs() {
        {{"sequential", 's', "", "append the parent's counter to the name"},
         {"ephemeral", 'e', "", "delete it when the session ends"},
         {"container", 'c', "", "delete it after its last child"},
-        {"ttl", 't', "MS", "delete it once it is childless and unchanged for so long", 1, kMaxTtlMs},
+        {"ttl", 't', "MS", "delete it once it is childless and unchanged for so long", 1,
+         kMaxTtlMs},
         {"parents", 'p', "", "create missing parents"}}},
       {"get", "PATH", "print a node's data", get, {kStatFlag, kWatchFlag}},
       {"set",

@@ -23,12 +23,15 @@ constexpr int64_t kUnset = -1;
 // Each is indexed alike.
 using Amounts = std::array<int64_t, 4>;
 constexpr Amounts kNoAmounts{kUnset, kUnset, kUnset, kUnset};
-constexpr std::array<std::string_view, 4> kKeys{"count", "bytes", "countHardLimit", "byteHardLimit"};
+constexpr std::array<std::string_view, 4> kKeys{"count", "bytes", "countHardLimit",
+                                                "byteHardLimit"};
 constexpr std::array kLimitFlags{
     Flag{"count", 'n', "N", "nodes, beyond which servers log a warning", 0, INT64_MAX},
     Flag{"bytes", 'b', "N", "bytes, beyond which servers log a warning", 0, INT64_MAX},
-    Flag{"hard-count", 'N', "N", "nodes, beyond which writes fail (needs enforceQuota)", 0, INT64_MAX},
-    Flag{"hard-bytes", 'B', "N", "bytes, beyond which writes fail (needs enforceQuota)", 0, INT64_MAX}};
+    Flag{"hard-count", 'N', "N", "nodes, beyond which writes fail (needs enforceQuota)", 0,
+         INT64_MAX},
+    Flag{"hard-bytes", 'B', "N", "bytes, beyond which writes fail (needs enforceQuota)", 0,
+         INT64_MAX}};
 
 Amounts parse_amounts(const Bytes& data) {
   std::string text = data.value_or("");
@@ -112,7 +115,8 @@ Outcome set_quota(Context& context, const Arguments& arguments) {
   if (!given) return fail("setquota needs one of -n, -b, -N and -B", Exit::kUsage);
   const std::string limits_node = quota_node(path, kLimitsName);
   if (before) {
-    return commit(context, {{SetData{limits_node, format_amounts(limits), before->stat.version}}}, path);
+    return commit(context, {{SetData{limits_node, format_amounts(limits), before->stat.version}}},
+                  path);
   }
   return context.call(Exists{path})
       .and_then([&](const Stat&) { return refuse_nesting(context, path); })
@@ -163,10 +167,12 @@ Outcome delete_quota(Context& context, const Arguments& arguments) {
   }
   const std::string limits_node = quota_node(path, kLimitsName);
   if (given && limits != kNoAmounts) {
-    return commit(context, {{SetData{limits_node, format_amounts(limits), before->stat.version}}}, path);
+    return commit(context, {{SetData{limits_node, format_amounts(limits), before->stat.version}}},
+                  path);
   }
   Outcome outcome = commit(
-      context, {{Delete{limits_node, before->stat.version}, Delete{quota_node(path, kStatsName)}}}, path);
+      context, {{Delete{limits_node, before->stat.version}, Delete{quota_node(path, kStatsName)}}},
+      path);
   // The folders that led to it go too, as far as they are now empty.
   for (std::string_view empty = wire::parent_of(limits_node);
        outcome && empty != kQuotaRoot && context.call(Delete{std::string(empty)});) {
@@ -179,9 +185,14 @@ Outcome delete_quota(Context& context, const Arguments& arguments) {
 
 Verbs quota_verbs() {
   std::vector<Flag> switches;
-  for (const Flag& flag : kLimitFlags) switches.push_back({flag.name, flag.letter, "", "only this limit"});
+  for (const Flag& flag : kLimitFlags)
+    switches.push_back({flag.name, flag.letter, "", "only this limit"});
   return {
-      {"setquota", "PATH", "limit the size of a subtree", set_quota, {kLimitFlags.begin(), kLimitFlags.end()}},
+      {"setquota",
+       "PATH",
+       "limit the size of a subtree",
+       set_quota,
+       {kLimitFlags.begin(), kLimitFlags.end()}},
       {"listquota", "PATH", "print a subtree's limits and usage", list_quota},
       {"delquota", "PATH", "remove a subtree's limits", delete_quota, switches},
   };

@@ -43,11 +43,13 @@ class Job {
     const ReadWatch from_guard(context_.client().loop(), guard_.descriptor(), [&] {
       if (!ending) ending = guard_.ending();
     });
-    const ReadWatch from_others(context_.client().loop(), signals_.descriptor(), [&] { on_signal(); });
+    const ReadWatch from_others(context_.client().loop(), signals_.descriptor(),
+                                [&] { on_signal(); });
     context_.loop().run_until([&] { return ending || (failure_ && !started_); });
     if (failure_ && (!ending || ending->was_stopped)) return tl::unexpected(*failure_);
     if (ending->was_stopped) {
-      return fail("stopped the command: the ensemble did not confirm the lock in time", Exit::kLockLost);
+      return fail("stopped the command: the ensemble did not confirm the lock in time",
+                  Exit::kLockLost);
     }
     return fail("", static_cast<Exit>(ending->status));
   }
@@ -101,9 +103,10 @@ class Holder {
  private:
   void queue() {
     lock_.reset();
-    lock_.emplace(context_.client(), path_, name_,
-                  Lock::Handlers{[this] { on_waiting(); }, [this] { on_acquired(); },
-                                 [this] { job_.renew(lease()); }, [this](Error why) { on_lost(why); }});
+    lock_.emplace(
+        context_.client(), path_, name_,
+        Lock::Handlers{[this] { on_waiting(); }, [this] { on_acquired(); },
+                       [this] { job_.renew(lease()); }, [this](Error why) { on_lost(why); }});
   }
 
   // The margins leave the command time to stop, and the kernel time to kill it.
@@ -121,7 +124,8 @@ class Holder {
 
   void on_acquired() {
     give_up_.cancel();
-    job_.start(lease(), {fmt::format("QUORUMFS_FENCE={}", lock_->fence()), "QUORUMFS_NODE=" + lock_->node()});
+    job_.start(lease(), {fmt::format("QUORUMFS_FENCE={}", lock_->fence()),
+                         "QUORUMFS_NODE=" + lock_->node()});
   }
 
   void on_lost(Error why) {
@@ -162,7 +166,8 @@ Outcome leader(Context& context, const Arguments& arguments) {
   std::optional<Result<Node>> found;
   find_leader(context.client(), path, [&](Result<Node> node) { found = std::move(node); });
   context.loop().run_until([&] { return found.has_value(); });
-  if (!*found && found->error() == Error::kNoNode) return fail(path + " has no leader", Exit::kNoNode);
+  if (!*found && found->error() == Error::kNoNode)
+    return fail(path + " has no leader", Exit::kNoNode);
   if (!*found) return tl::unexpected(context.failure(found->error(), path, false));
   const Node& node = **found;
   context.json ? print_json({data_member(node.data), {"fence", node.stat.czxid}})
@@ -196,10 +201,14 @@ Verbs run_verbs() {
   constexpr Flag kWait{"wait", 'w', "SECONDS", "give up if another holds it for so long"};
   return {
       {"lock", "PATH -- COMMAND...", "run a command while holding a lock", hold_lock, {kWait}},
-      {"elect", "PATH [NAME] -- COMMAND...", "stand for election, and run a command while leading",
-       hold_lock, {kWait}},
+      {"elect",
+       "PATH [NAME] -- COMMAND...",
+       "stand for election, and run a command while leading",
+       hold_lock,
+       {kWait}},
       {"leader", "PATH", "print the name of a lock's holder, or an election's winner", leader},
-      {"register", "PATH DATA -- COMMAND...", "keep an ephemeral node while a command runs", keep_registered},
+      {"register", "PATH DATA -- COMMAND...", "keep an ephemeral node while a command runs",
+       keep_registered},
   };
 }
 

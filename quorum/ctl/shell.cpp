@@ -72,7 +72,8 @@ class Shell {
     client::Loop& loop = context_.has_client() ? context_.loop() : idle.emplace();
     const Signals signals{SIGINT};
     std::optional<bool> readable;
-    const client::ReadWatch input(loop.context(), STDIN_FILENO, [&] { readable = readable.value_or(true); });
+    const client::ReadWatch input(loop.context(), STDIN_FILENO,
+                                  [&] { readable = readable.value_or(true); });
     const client::ReadWatch interrupt(loop.context(), signals.descriptor(), [&] {
       if (signals.take()) readable = false;
     });
@@ -134,7 +135,8 @@ class Shell {
     if (word == "quit" || word == "exit") quitting_ = true;
     if (word == "history" && editor_) std::ranges::for_each(editor_->remembered(), print_line);
     if (word == "printwatches") {
-      if (operand != "on" && operand != "off") return fail("usage: printwatches on|off", Exit::kUsage);
+      if (operand != "on" && operand != "off")
+        return fail("usage: printwatches on|off", Exit::kUsage);
       print_watches_ = operand == "on";
     }
     return {};
@@ -147,12 +149,15 @@ class Shell {
       for (const Verb& verb : all_verbs()) {
         if (!runs_command(verb)) candidates.emplace_back(verb.name);
       }
-    } else if (typed.back().starts_with('/') && context_.has_client() && context_.client().connected()) {
+    } else if (typed.back().starts_with('/') && context_.has_client() &&
+               context_.client().connected()) {
       const std::string parent(wire::parent_of(typed.back()));
       const auto children = context_.call(client::GetChildren{parent}).value_or(client::Children{});
-      for (const std::string& name : children.names) candidates.push_back(wire::child_path(parent, name));
+      for (const std::string& name : children.names)
+        candidates.push_back(wire::child_path(parent, name));
     }
-    std::erase_if(candidates, [&](const std::string& word) { return !word.starts_with(typed.back()); });
+    std::erase_if(candidates,
+                  [&](const std::string& word) { return !word.starts_with(typed.back()); });
     std::ranges::sort(candidates);
     if (typed.size() > 1 && candidates.size() == 1) {
       const auto stat = context_.call(client::Exists{candidates[0]});

@@ -116,7 +116,8 @@ std::vector<Member> find_members(const Context& context, Options options) {
       member.id = lines[known - options.servers.begin()].id;
     }
   }
-  std::ranges::stable_sort(members, {}, [](const Member& one) { return one.id.value_or(INT64_MAX); });
+  std::ranges::stable_sort(members, {},
+                           [](const Member& one) { return one.id.value_or(INT64_MAX); });
   return members;
 }
 
@@ -142,7 +143,8 @@ std::optional<std::string_view> digest_of(const Member& member, const Member* le
 
 void show(const std::vector<Member>& members, const Member* leader, bool json) {
   const auto cell = [](const auto& value) { return value ? fmt::to_string(*value) : "-"; };
-  std::vector<std::vector<std::string>> rows{{"ID", "ADDRESS", "ROLE", "ZXID", "LAG", "NODES", "DIGEST"}};
+  std::vector<std::vector<std::string>> rows{
+      {"ID", "ADDRESS", "ROLE", "ZXID", "LAG", "NODES", "DIGEST"}};
   std::vector<Json> objects;
   for (const Member& member : members) {
     const auto lag = lag_of(member, leader);
@@ -174,7 +176,8 @@ Outcome status(Context& context, const Arguments& /*arguments*/) {
     healthy = healthy && member.serves() && digest_of(member, leader) != kDiffers;
     if (member.role == kDown) complain(to_string(member.address) + ": " + member.trouble);
   }
-  if (std::ranges::none_of(members, &Member::serves)) return fail("no member serves", Exit::kUnavailable);
+  if (std::ranges::none_of(members, &Member::serves))
+    return fail("no member serves", Exit::kUnavailable);
   if (!healthy || leader == nullptr) return fail("the ensemble is not healthy", Exit::kUnhealthy);
   return {};
 }

@@ -51,7 +51,8 @@ Error pipeline(Context& context, size_t window, const char* label,
     }
   };
   context.loop().run_until([&] {
-    while (fatal == Error::kOk && sent < count() && sent - answered < window) send(sent++, on_answer);
+    while (fatal == Error::kOk && sent < count() && sent - answered < window)
+      send(sent++, on_answer);
     return answered == sent;
   });
   return fatal;
@@ -74,7 +75,8 @@ Expected<std::vector<Entry>> walk(Context& context, const std::string& root, Wal
       }
     });
   };
-  Error error = pipeline(context, kDefaultWindow, "nodes read", [&] { return entries.size(); }, list);
+  Error error =
+      pipeline(context, kDefaultWindow, "nodes read", [&] { return entries.size(); }, list);
   if (error == Error::kOk && entries[0].error == Error::kNoNode) error = Error::kNoNode;
   if (error != Error::kOk) return tl::unexpected(context.failure(error, root, false));
   std::erase_if(entries, [](const Entry& entry) { return entry.error == Error::kNoNode; });
@@ -104,18 +106,21 @@ Outcome change_all(Context& context, std::vector<Entry>& entries, size_t window,
       answered(entry.error);
     });
   };
-  const Error error = pipeline(context, window, "nodes changed", [&] { return entries.size(); }, send);
+  const Error error =
+      pipeline(context, window, "nodes changed", [&] { return entries.size(); }, send);
   if (error != Error::kOk) return tl::unexpected(context.failure(error, entries[0].path, true));
   std::ranges::reverse(entries);
   return report_errors(context, entries);
 }
 
 void print_entry(const Entry& entry) {
-  print_json({{"path", entry.path}, {"stat", entry.error == Error::kOk ? Json(entry.stat) : Json()}});
+  print_json(
+      {{"path", entry.path}, {"stat", entry.error == Error::kOk ? Json(entry.stat) : Json()}});
 }
 
 Outcome list_all(Context& context, const Arguments& arguments) {
-  const auto entries = walk(context, arguments.operand(0).value_or("/"), {.watch = arguments.has("watch")});
+  const auto entries =
+      walk(context, arguments.operand(0).value_or("/"), {.watch = arguments.has("watch")});
   if (!entries) return tl::unexpected(entries.error());
   for (const Entry& entry : *entries) context.json ? print_entry(entry) : print_line(entry.path);
   if (arguments.has("stat") && !context.json) print_stat(entries->front().stat);
@@ -195,7 +200,8 @@ Outcome count_descendants(Context& context, const Arguments& arguments) {
 
 Outcome delete_all(Context& context, const Arguments& arguments) {
   const std::string& path = arguments.operands[0];
-  if (path == "/") return fail("refusing to delete the whole tree; name its children", Exit::kUsage);
+  if (path == "/")
+    return fail("refusing to delete the whole tree; name its children", Exit::kUsage);
   auto entries = walk(context, path, {});
   if (!entries) return tl::unexpected(entries.error());
   return change_all(context, *entries, arguments.number("batch").value_or(kDefaultWindow),
@@ -206,7 +212,8 @@ Outcome set_acl(Context& context, const Arguments& arguments) {
   const std::string& path = arguments.operands[0];
   const auto acl = wire::parse_acl(arguments.operands[1]);
   if (!acl) return fail(acl.error(), Exit::kUsage);
-  const auto version = static_cast<int32_t>(arguments.number("if-version").value_or(wire::kAnyVersion));
+  const auto version =
+      static_cast<int32_t>(arguments.number("if-version").value_or(wire::kAnyVersion));
   if (arguments.has("recursive")) {
     auto entries = walk(context, path, {});
     if (!entries) return tl::unexpected(entries.error());
@@ -229,11 +236,18 @@ Verbs subtree_verbs() {
   return {
       {"ls", "[PATH]", "list a node's children", ls, {kStatFlag, kWatchFlag, kRecursive}},
       {"ls2", "[PATH]", "the same as ls -s", ls2, {kWatchFlag}},
-      {"tree", "[PATH]", "draw a subtree", tree, {{"depth", 'L', "N", "only so many levels", 0, INT32_MAX}}},
+      {"tree",
+       "[PATH]",
+       "draw a subtree",
+       tree,
+       {{"depth", 'L', "N", "only so many levels", 0, INT32_MAX}}},
       {"getAllChildrenNumber", "PATH", "count a node's descendants", count_descendants},
       {"deleteall", "PATH", "delete a node and all that is below it", delete_all, {kBatch}},
       {"rmr", "PATH", "the same as deleteall", delete_all, {kBatch}},
-      {"setAcl", "PATH ACL", "replace a node's ACL, given as scheme:id:cdrwa,...", set_acl,
+      {"setAcl",
+       "PATH ACL",
+       "replace a node's ACL, given as scheme:id:cdrwa,...",
+       set_acl,
        {kStatFlag, kVersionFlag, kRecursive}},
   };
 }

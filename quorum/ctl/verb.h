@@ -55,7 +55,8 @@ struct Flag {
 
 inline constexpr Flag kStatFlag{"stat", 's', "", "print the Stat too"};
 inline constexpr Flag kWatchFlag{"watch", 'w', "", "then wait for one change, and print it"};
-inline constexpr Flag kVersionFlag{"if-version", 'v', "N", "only at this version", INT32_MIN, INT32_MAX};
+inline constexpr Flag kVersionFlag{"if-version",           'v',       "N",
+                                   "only at this version", INT32_MIN, INT32_MAX};
 
 // What was typed, checked against the verb's row.
 struct Arguments {

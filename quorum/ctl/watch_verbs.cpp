@@ -33,24 +33,26 @@ Outcome follow(Context& context, const AddWatch& watch, std::optional<int64_t> c
     client.submit(watch, [&](Result<Done> added) {
       armed = added.has_value();
       if (armed) return announce(client.state());
-      if (client.connected()) outcome = tl::unexpected(context.failure(added.error(), watch.path, false));
+      if (client.connected())
+        outcome = tl::unexpected(context.failure(added.error(), watch.path, false));
     });
   };
-  const auto listener = client.listen(
-      {[&](State state) {
-         if (armed || !client.connected()) announce(state);
-         if (state == State::kAuthFailed) outcome = fail(client.last_failure(), Exit::kDenied);
-         if (state == State::kExpired) {
-           armed = false;
-           client.renew_session();
-         }
-         if (client.connected() && !armed) arm();
-       },
-       [&](const Event& event) {
-         if (outcome) return;
-         print_event(event, context.json);
-         if ((count && --*count == 0) || std::ferror(stdout) != 0) outcome.emplace();
-       }});
+  const auto listener = client.listen({[&](State state) {
+                                         if (armed || !client.connected()) announce(state);
+                                         if (state == State::kAuthFailed)
+                                           outcome = fail(client.last_failure(), Exit::kDenied);
+                                         if (state == State::kExpired) {
+                                           armed = false;
+                                           client.renew_session();
+                                         }
+                                         if (client.connected() && !armed) arm();
+                                       },
+                                       [&](const Event& event) {
+                                         if (outcome) return;
+                                         print_event(event, context.json);
+                                         if ((count && --*count == 0) || std::ferror(stdout) != 0)
+                                           outcome.emplace();
+                                       }});
   arm();
   context.loop().run_until([&] { return outcome.has_value(); });
   client.unlisten(listener);
@@ -69,7 +71,8 @@ Outcome start(Context& context, const AddWatch& watch, std::optional<int64_t> co
 }
 
 Outcome watch(Context& context, const Arguments& arguments) {
-  const auto mode = arguments.has("recursive") ? AddWatchMode::kRecursive : AddWatchMode::kPersistent;
+  const auto mode =
+      arguments.has("recursive") ? AddWatchMode::kRecursive : AddWatchMode::kPersistent;
   return start(context, {arguments.operands[0], mode}, arguments.number("count"));
 }
 
@@ -79,9 +82,10 @@ Outcome add_watch(Context& context, const Arguments& arguments) {
   if (!recursive && strcasecmp(mode.c_str(), "PERSISTENT") != 0) {
     return fail("the mode is PERSISTENT or PERSISTENT_RECURSIVE", Exit::kUsage);
   }
-  return start(context,
-               {arguments.operands[0], recursive ? AddWatchMode::kRecursive : AddWatchMode::kPersistent},
-               {});
+  return start(
+      context,
+      {arguments.operands[0], recursive ? AddWatchMode::kRecursive : AddWatchMode::kPersistent},
+      {});
 }
 
 Outcome remove_watches(Context& context, const Arguments& arguments) {
@@ -95,12 +99,21 @@ Outcome remove_watches(Context& context, const Arguments& arguments) {
 
 Verbs watch_verbs() {
   return {
-      {"watch", "PATH", "print each change to a node and its list of children", watch,
+      {"watch",
+       "PATH",
+       "print each change to a node and its list of children",
+       watch,
        {{"recursive", 'R', "", "changes to the whole subtree"},
         {"count", 'n', "N", "stop after so many", 1, INT64_MAX}}},
-      {"addWatch", "PATH", "the same as watch -R", add_watch,
+      {"addWatch",
+       "PATH",
+       "the same as watch -R",
+       add_watch,
        {{"mode", 'm', "MODE", "PERSISTENT, or PERSISTENT_RECURSIVE (the default)"}}},
-      {"removewatches", "PATH", "remove the shell's watches on a node", remove_watches,
+      {"removewatches",
+       "PATH",
+       "remove the shell's watches on a node",
+       remove_watches,
        {{"children", 'c', "", "only a watch on its children"},
         {"data", 'd', "", "only a watch on its data"},
         {"any", 'a', "", "all of them (the default)"}}},
