@@ -45,8 +45,6 @@ class TlsContext {
   TlsContext& operator=(const TlsContext&) = delete;
   ~TlsContext();
 
-  ssl_ctx_st* native() const { return context_; }
-
  private:
   friend class TlsStream;
   TlsContext(bool is_server, bool verify_hostname);

@@ -24,10 +24,8 @@ Outcome list_workloads() {
 load::Options load_options(const client::Options& connection, const Arguments& arguments) {
   load::Options options;
   for (const auto& [host, port] : connection.servers) options.servers.push_back({host, port});
-  for (const auto& [scheme, secret] : connection.credentials.auth) {
-    options.credentials.push_back({scheme, secret});
-  }
-  if (connection.tls) options.tls = connection.tls->native();
+  options.auth = connection.credentials.auth;
+  options.tls = connection.tls;
   options.workload = arguments.operand(0).value_or(options.workload);
   options.connections = arguments.number("connections");
   options.in_flight = arguments.number("in-flight");
