@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness import QUORUMD, ZOOKEEPER, Ensemble, Proxy
+from harness.network import Network
 
 LOG_LINES_SHOWN = 60
 
@@ -88,3 +89,10 @@ def make_proxy():
     """make_proxy(member.endpoint)."""
     with contextlib.ExitStack() as cleanup:
         yield lambda target: cleanup.enter_context(Proxy(target))
+
+
+@pytest.fixture
+def network():
+    """Namespaces for `network.place(ensemble)`. Name it before make_ensemble, to outlive it."""
+    with Network() as network:
+        yield network
