@@ -1,7 +1,8 @@
 #pragma once
 
 // ZooKeeper's encoding: big-endian, no padding, no tags. A struct described with
-// BOOST_DESCRIBE_STRUCT is encoded as its members in order.
+// BOOST_DESCRIBE_STRUCT is encoded as its members in order. A variant, which only our own
+// protocols use, is one byte for its index and then its value.
 
 #include <boost/describe/class.hpp>
 #include <boost/describe/members.hpp>
@@ -12,6 +13,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "protocol/wire/buffer.h"
@@ -93,6 +95,11 @@ class Writer {
     put(static_cast<int32_t>(items.size()));
     for (const T& item : items) put(item);
   }
+  template <class... Ts>
+  void put(const std::variant<Ts...>& choice) {
+    put(static_cast<uint8_t>(choice.index()));
+    std::visit([this](const auto& value) { this->put(value); }, choice);
+  }
   template <Record T>
   void put(const T& record) {
     if constexpr (requires { T::kEncodedSize; }) {
@@ -161,6 +168,13 @@ class Reader {
     if (count < -1) fail();
     // Nothing is reserved: the count is only a claim until the items have been read.
     for (int32_t i = 0; i < count && ok_; ++i) get(items.emplace_back());
+  }
+  template <class... Ts>
+  void get(std::variant<Ts...>& choice) {
+    const auto index = take<uint8_t>();
+    if (index >= sizeof...(Ts)) return void(fail());
+    boost::mp11::mp_with_index<sizeof...(Ts)>(
+        index, [&](auto chosen) { this->get(choice.template emplace<chosen>()); });
   }
   template <Record T>
   void get(T& record) {

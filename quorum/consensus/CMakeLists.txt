@@ -1,0 +1,3 @@
+quorumfs_library(consensus
+  SOURCES election.cpp follower.cpp leader.cpp log.cpp membership.cpp messages.cpp node.cpp
+  USES qfs_wire)
