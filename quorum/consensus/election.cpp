@@ -112,7 +112,10 @@ void Node::count_votes(const Candidate& candidate) {
 void Node::tick(Candidate& candidate) {
   if (candidate.trial) {
     candidate.ticks = has_quorum(candidate) ? candidate.ticks + 1 : 0;
-    candidate.chosen = false;  // Or it would go on unseating whoever has won since.
+    // Or it would go on unseating whoever has won since.
+    if (candidate.chosen && ++candidate.chosen_ticks > config_.election_ticks) {
+      candidate.chosen = false;
+    }
     ask_for_votes(candidate);
   } else if (!writing_ && ++candidate.ticks > config_.election_ticks * patience_ / 2 + jitter_) {
     patience_ = std::min(patience_ * 2, kMaxPatience);

@@ -1,5 +1,7 @@
 #include "quorum/consensus/log.h"
 
+#include <utility>
+
 #include "protocol/wire/check.h"
 #include "quorum/consensus/membership.h"
 

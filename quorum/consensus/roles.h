@@ -22,6 +22,7 @@ struct Follower {
 struct Candidate {
   bool trial = true;
   bool chosen = false;
+  int chosen_ticks = 0;
   MemberId lost_leader = kNobody;  // Not worth waiting for.
   std::map<MemberId, VoteReply> answers;
   int ticks = 0;  // In a trial, only those for which it has had a quorum.

@@ -1,0 +1,174 @@
+#include "quorum/replica/clients.h"
+
+#include <spdlog/spdlog.h>
+
+namespace qfs::replica {
+namespace {
+
+constexpr size_t kReplyPrefix = sizeof(int32_t) + wire::ReplyHeader::kEncodedSize;
+// Past this, replies leave before the turn ends, while they are still in the processor's cache.
+constexpr size_t kSendAtBytes = size_t{128} << 10;
+
+}  // namespace
+
+Client& Clients::add(ClientId id) {
+  Client& client = *(by_id_[id] = std::make_unique<Client>());
+  client.id = id;
+  client.heard_at = context_.now;
+  return client;
+}
+
+Client* Clients::find(ClientId id) {
+  if (last_found_ == nullptr || last_found_->id != id) {
+    const auto found = by_id_.find(id);
+    if (found == by_id_.end()) return nullptr;
+    last_found_ = found->second.get();
+  }
+  return last_found_->is_closed() ? nullptr : last_found_;
+}
+
+Client* Clients::of_session(wire::SessionId session) {
+  const auto found = by_session_.find(session);
+  return found != by_session_.end() ? found->second : nullptr;
+}
+
+void Clients::attach_session(Client& client) { by_session_[client.caller.session] = &client; }
+
+std::vector<Client*> Clients::select(const std::function<bool(const Client&)>& wanted) const {
+  std::vector<Client*> clients;
+  for (const auto& [id, client] : by_id_) {
+    if (!client->is_closed() && wanted(*client)) clients.push_back(client.get());
+  }
+  std::ranges::sort(clients, {}, &Client::id);
+  return clients;
+}
+
+size_t Clients::begin_reply(Client& client) {
+  const size_t start = client.out.size();
+  client.out.extend(kReplyPrefix);
+  return start;
+}
+
+void Clients::end_reply(Client& client, size_t start, wire::RequestHeader request,
+                        wire::Error error) {
+  const wire::Zxid zxid = context_.tree().zxid();
+  char* at = client.out.data() + start;
+  at = wire::store(at, static_cast<int32_t>(client.out.size() - start - sizeof(int32_t)));
+  wire::store(wire::store(wire::store(at, request.xid), zxid), error);
+  client.traffic.last_op = request.op;
+  if (request.xid >= 0) client.traffic.last_xid = request.xid;
+  client.traffic.last_zxid = zxid;
+  sent_frame(client);
+}
+
+void Clients::reply(Client& client, wire::RequestHeader request, wire::Error error,
+                    std::string_view body) {
+  const size_t start = begin_reply(client);
+  if (error == wire::Error::kOk) client.out.append(body);
+  end_reply(client, start, request, error);
+}
+
+void Clients::send_event(Client& client, wire::EventType type, std::string_view path,
+                         wire::Zxid zxid) {
+  wire::Writer(client.out)
+      .frame(wire::ReplyHeader{wire::kEventXid, zxid},
+             wire::WatchEvent{.type = type, .path = path});
+  sent_frame(client);
+}
+
+void Clients::send_changes() {
+  if (watches_.size() == 0) return;
+  const tree::Tree& tree = context_.tree();
+  for (const tree::Change& change : tree.changes()) {
+    watches_.trigger(change.type, change.path, watchers_);
+    for (Client* client : watchers_) {
+      if (tree::permits(*change.acl, client->caller, wire::perm::kRead)) {
+        send_event(*client, change.type, change.path, tree.zxid());
+      }
+    }
+  }
+}
+
+void Clients::sent_frame(Client& client) {
+  if (client.is_closed()) return client.out.clear();
+  ++client.traffic.sent;
+  ++context_.traffic.sent;
+  mark_dirty(client);
+  if (client.out.size() >= kSendAtBytes) send(client);
+}
+
+void Clients::mark_dirty(Client& client) {
+  if (!std::exchange(client.is_dirty, true)) dirty_.push_back(&client);
+}
+
+void Clients::send(Client& client) {
+  if (!client.is_blocked && !client.out.empty()) {
+    client.out.consume(context_.host.send_to_client(client.id, client.out.view()));
+    client.is_blocked = !client.out.empty();
+  }
+  count_unsent(client);
+}
+
+// Dropping a slow reader's events would leave it believing stale data, so it is dropped instead.
+void Clients::count_unsent(Client& client) {
+  unsent_bytes_ += client.out.size() - std::exchange(client.unsent_counted, client.out.size());
+  const Limits& limits = context_.settings.limits;
+  if (client.out.size() > limits.unsent_bytes_per_client) {
+    close_over_limit(client, "unsent bytes for one client");
+  }
+  while (unsent_bytes_ > limits.unsent_bytes) {
+    close_over_limit(*std::ranges::max(all(), {}, &Client::unsent_counted),
+                     "unsent bytes for all clients");
+  }
+}
+
+void Clients::writable(Client& client) {
+  client.is_blocked = false;
+  mark_dirty(client);
+  send(client);
+}
+
+void Clients::flush() {
+  for (Client* client : dirty_) {
+    client->is_dirty = false;
+    if (client->is_closed()) continue;
+    send(*client);
+    if (!client->out.empty()) continue;
+    if (client->out.capacity() > 2 * kSendAtBytes) client->out = {};
+    if (client->phase == Client::Phase::kLeaving && client->queued == 0 && !client->is_on_errand) {
+      close(*client);
+    }
+  }
+  dirty_.clear();
+  for (Client* client : closed_) by_id_.erase(ClientId{client->id});
+  if (!closed_.empty()) last_found_ = nullptr;
+  closed_.clear();
+}
+
+void Clients::close(Client& client) {
+  if (client.is_closed()) return;
+  if (!client.is_blocked && !client.out.empty()) {
+    context_.host.send_to_client(client.id, client.out.view());
+  }
+  context_.host.close_client(client.id);
+  forget(client);
+}
+
+void Clients::close_over_limit(Client& client, std::string_view limit) {
+  if (client.is_closed()) return;
+  spdlog::warn("closing the connection of session 0x{:x}: over the limit on {}",
+               static_cast<uint64_t>(client.caller.session), limit);
+  ++context_.counters.clients_over_limit;
+  close(client);
+}
+
+void Clients::forget(Client& client) {
+  if (of_session(client.caller.session) == &client) by_session_.erase(client.caller.session);
+  watches_.remove_all(client);
+  unsent_bytes_ -= std::exchange(client.unsent_counted, 0);
+  client.out = {};
+  client.phase = Client::Phase::kClosed;
+  closed_.push_back(&client);
+}
+
+}  // namespace qfs::replica

@@ -1,0 +1,60 @@
+#pragma once
+
+// The connections, and the bytes on their way out to them.
+
+#include <memory>
+
+#include "quorum/replica/client.h"
+#include "quorum/replica/watches.h"
+
+namespace qfs::replica {
+
+class Clients {
+ public:
+  explicit Clients(Context& context) : context_(context) {}
+
+  Client& add(ClientId id);
+  Client* find(ClientId id);  // Null once it is closed.
+  Client* of_session(wire::SessionId session);
+  void attach_session(Client& client);
+  std::vector<Client*> select(const std::function<bool(const Client&)>& wanted) const;  // By id.
+  std::vector<Client*> all() const {
+    return select([](const Client&) { return true; });
+  }
+  size_t size() const { return by_id_.size() - closed_.size(); }
+  Watches& watches() { return watches_; }
+  const Watches& watches() const { return watches_; }
+
+  // A reply is built in place: begin_reply(), then its body into client.out, then end_reply().
+  size_t begin_reply(Client& client);
+  void end_reply(Client& client, size_t start, wire::RequestHeader request, wire::Error error);
+  void reply(Client& client, wire::RequestHeader request, wire::Error error,
+             std::string_view body = {});
+  void send_event(Client& client, wire::EventType type, std::string_view path, wire::Zxid zxid);
+  void send_changes();  // To those who watch what the tree last did.
+  void sent_frame(Client& client);
+
+  void flush();
+  void writable(Client& client);
+  // The object lives until flush(), so a caller up the stack may still hold it.
+  void close(Client& client);
+  void close_over_limit(Client& client, std::string_view limit);
+  void forget(Client& client);  // The host has closed it.
+
+ private:
+  void mark_dirty(Client& client);
+  void send(Client& client);
+  void count_unsent(Client& client);
+
+  Context& context_;
+  Watches watches_;
+  boost::unordered_flat_map<ClientId, std::unique_ptr<Client>> by_id_;
+  boost::unordered_flat_map<wire::SessionId, Client*> by_session_;
+  Client* last_found_ = nullptr;
+  std::vector<Client*> dirty_;
+  std::vector<Client*> closed_;
+  std::vector<Client*> watchers_;
+  size_t unsent_bytes_ = 0;
+};
+
+}  // namespace qfs::replica

@@ -1,0 +1,81 @@
+#include "quorum/replica/journal.h"
+
+#include <spdlog/spdlog.h>
+
+namespace qfs::replica {
+
+using Kind = storage::Failure::Kind;
+
+bool Journal::is_usable() const {
+  return !is_full_ && writing_for_ < 20 * context_.settings.election_timeout;
+}
+
+void Journal::flush() {
+  if (!write_) {
+    if (auto next = context_.node.take_write()) {
+      write_ = std::make_shared<const consensus::Write>(std::move(*next));
+    }
+  }
+  if (write_ && !is_writing_ && context_.now >= retry_at_) write();
+  if (!is_maintaining_ && context_.now >= maintain_at_ && context_.store->needs_maintenance()) {
+    maintain();
+  }
+}
+
+void Journal::write() {
+  is_writing_ = true;
+  context_.run(
+      Lane::kLog, [store = context_.store.get(), write = write_] { return store->write(*write); },
+      [this, begun = context_.now](const storage::Result<>& written) {
+        is_writing_ = false;
+        writing_for_ = {};
+        if (written) {
+          if (std::exchange(is_full_, false)) spdlog::info("the disk has room again");
+          write_.reset();
+          context_.counters.log_syncs.record(context_.now - begun);
+          context_.node.write_done();
+        } else if (written.error().kind == Kind::kNoSpace) {
+          if (!std::exchange(is_full_, true)) {
+            spdlog::error("{}; writes wait until there is room", written.error().message);
+          }
+          retry_at_ = context_.now + context_.settings.election_timeout;
+        } else {
+          // The kernel may have dropped the pages, so a second sync could succeed and mean nothing.
+          context_.fail(written.error().message);
+        }
+      });
+}
+
+void Journal::maintain() {
+  is_maintaining_ = true;
+  context_.run(
+      Lane::kBackground, [store = context_.store.get()] { return store->maintain(); },
+      [this](const storage::Result<>& maintained) {
+        is_maintaining_ = false;
+        if (maintained) return;
+        if (maintained.error().kind == Kind::kIo) return context_.fail(maintained.error().message);
+        maintain_at_ = context_.now + context_.settings.election_timeout;
+      });
+}
+
+void Journal::read_for_peer(consensus::Output::Read read) {
+  context_.run(
+      Lane::kLog,
+      [store = context_.store.get(), read, bytes = context_.node.batch_bytes()] {
+        return store->read(read.from, bytes);
+      },
+      [this, read](storage::Result<std::vector<consensus::Entry>> entries) {
+        if (entries) return context_.node.entries_read(read.peer, std::move(*entries));
+        failed_reads_.push_back(read.peer);
+        const bool was_retired = read.from <= context_.node.log().base().index;
+        if (!was_retired && context_.node.leading() != nullptr)
+          snapshots_.supersede(entries.error());
+      });
+}
+
+void Journal::tick() {
+  if (is_writing_) writing_for_ += context_.settings.heartbeat;
+  for (const MemberId peer : std::exchange(failed_reads_, {})) context_.node.entries_read(peer, {});
+}
+
+}  // namespace qfs::replica

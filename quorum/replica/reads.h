@@ -1,0 +1,27 @@
+#pragma once
+
+// The requests that this member answers alone, from its tree and its watches.
+
+#include "quorum/replica/clients.h"
+
+namespace qfs::replica {
+
+class Reads {
+ public:
+  Reads(Context& context, Clients& clients) : context_(context), clients_(clients) {}
+
+  void answer(Client& client, wire::RequestHeader header, std::string_view body);
+
+ private:
+  wire::Error execute(Client& client, wire::Op op, wire::Reader in);
+  wire::Error read_and_watch(Client& client, wire::Op op, wire::Reader in);
+  wire::Error add_watch(Client& client, wire::Reader in);
+  wire::Error find_watches(Client& client, bool remove, wire::Reader in);
+  wire::Error restore_watches(Client& client, wire::Op op, wire::Reader in);
+  void enforce_watch_limit();
+
+  Context& context_;
+  Clients& clients_;
+};
+
+}  // namespace qfs::replica
