@@ -159,6 +159,13 @@ void Node::answer_barriers(Leader& leader, uint64_t confirmed) {
 void Node::replicate(const Leader& leader, MemberId peer, Progress& progress) {
   using Source = Progress::Source;
   if (progress.next <= log_.base().index) progress.source = Source::kSnapshot;
+  // This member could itself be deposed and not know it, so it vouches for nobody until the
+  // others have confirmed it.
+  if (progress.whole_at == 0 && progress.vetting_round != 0 &&
+      progress.vetting_round <= confirmed_round(leader)) {
+    progress.whole_at = log_.last().index;
+    progress.sent_round = 0;
+  }
   while (progress.source == Source::kMemory && progress.next <= log_.last().index &&
          progress.unacknowledged_bytes < config_.window_bytes) {
     std::vector<Entry> entries;
@@ -184,11 +191,7 @@ void Node::send_entries(const Leader& leader, MemberId peer, Progress& progress,
                         std::vector<Entry> entries) {
   Append append{.committed = committed_, .round = leader.round, .attempt = progress.attempt};
   if (progress.next > log_.base().index) append.previous = log_.position_at(progress.next - 1);
-  // This member could itself be deposed and not know it, so it vouches for nobody until the
-  // others have confirmed it.
-  if (progress.vetting_round != 0 && progress.vetting_round <= confirmed_round(leader)) {
-    append.whole_at = progress.whole_at;
-  }
+  append.whole_at = progress.whole_at;
   if (!entries.empty()) {
     size_t bytes = 0;
     for (const Entry& entry : entries) bytes += weight_of(entry);
@@ -224,11 +227,8 @@ void Node::handle(MemberId from, const AppendReply& reply) {
   progress.round = reply.round;
   progress.durable = reply.durable;
   progress.whole = reply.whole;
-  if (reply.whole) {
-    progress.vetting_round = 0;
-  } else if (progress.vetting_round == 0) {
+  if (!reply.whole && progress.vetting_round == 0) {
     progress.vetting_round = leader->round + 1;
-    progress.whole_at = log_.last().index;
     leader->wants_round = true;
   }
 

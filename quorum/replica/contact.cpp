@@ -52,8 +52,7 @@ void Contact::flush() {
 }
 
 void Contact::update(bool disk_is_usable) {
-  for (; !answered_.empty() && answered_.front().index <= context_.applied();
-       answered_.pop_front()) {
+  for (; has_news(); answered_.pop_front()) {
     passed_ = std::max(passed_, answered_.front().id);
   }
   // A lone server with a full disk goes on with reads, as its clients have nowhere else to go.

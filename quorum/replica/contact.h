@@ -34,6 +34,9 @@ class Contact {
   void tick();
   void flush();
   void update(bool disk_is_usable);
+  bool has_news() const {
+    return !answered_.empty() && answered_.front().index <= context_.applied();
+  }
 
  private:
   struct Asked {

@@ -137,6 +137,7 @@ class Member final : public Replica {
   Time ticked_at_{};
   uint64_t ticks_ = 0;
   bool must_check_clients_ = false;
+  Index noted_membership_ = 0;
   std::string config_text_;
   std::optional<Time> stopping_since_;
   bool was_leading_ = false;
@@ -208,7 +209,6 @@ void Member::tick() {
   must_check_clients_ = true;
   if (++ticks_ % 4 != 0) return;
   peers_.update_addresses();
-  note_config();
   if (const consensus::Leader* leader = node().leading()) {
     for (const auto& [peer, progress] : leader->peers)
       peers_.send(peer, applier_.checkpoints().back());
@@ -221,15 +221,18 @@ void Member::end_turn() {
   context_.node.set_willing_to_lead(!stopping_since_ &&
                                     (journal_.is_usable() || context_.is_standalone()));
   send_and_write();  // First, so that the peers and the disk work while this thread does.
-  applier_.apply_committed();
-  contact_.update(journal_.is_usable());
-  errands_.advance();
-  backups_.advance();
-  frontend_.resume();
+  do {
+    applier_.apply_committed();
+    contact_.update(journal_.is_usable());
+    note_config();
+    errands_.advance();
+    backups_.advance();
+    frontend_.resume();
+    transfers_.flush();
+    snapshots_.flush(transfers_.oldest_needed_entry());
+    send_and_write();
+  } while (contact_.has_news());  // A lone voter confirms its own barriers.
   if (std::exchange(must_check_clients_, false)) frontend_.check_clients();
-  transfers_.flush();
-  snapshots_.flush(transfers_.oldest_needed_entry());
-  send_and_write();
   clients_.flush();
 }
 
@@ -253,7 +256,11 @@ void Member::send_and_write() {
 }
 
 void Member::note_config() {
-  if (!context_.settings.reconfig || context_.is_standalone() || !contact_.is_current()) return;
+  const Index index = node().log().last_membership_index();
+  if (!node().membership().dynamic || !contact_.is_current() || context_.applied() < index ||
+      std::exchange(noted_membership_, index) == index) {
+    return;
+  }
   const std::string_view text = tree().data(tree::kConfigPath).value_or("");
   if (text == config_text_) return;
   config_text_ = text;
@@ -367,6 +374,7 @@ storage::Result<std::unique_ptr<Replica>> Replica::open(Settings settings, Host&
     return [&](std::string_view chunk) { return tree.load_snapshot_chunk(chunk); };
   });
   if (!opened) return tl::unexpected(opened.error());
+  for (const std::string& note : opened->notes) spdlog::warn("{}", note);
   if (opened->recovered.snapshot.position.index == 0) tree = tree::Tree();
   if (settings.vote_without_history && !std::exchange(opened->recovered.promises.whole, true)) {
     spdlog::warn("voting as if this member's data were whole, as configured");

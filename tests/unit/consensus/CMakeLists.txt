@@ -1,0 +1,1 @@
+quorumfs_test(consensus SOURCES consensus_test.cpp USES qfs_consensus)
