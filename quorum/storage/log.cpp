@@ -84,7 +84,11 @@ Result<> Log::make_room(uint64_t bytes) {
 }
 
 Result<std::vector<consensus::Entry>> Log::read(consensus::Index from, size_t max_bytes) {
-  QFS_CHECK(from > manifest_.extent().base.index && from <= map_.last.index);
+  if (from <= manifest_.extent().base.index || from > map_.last.index) {
+    return tl::unexpected(Failure{
+        Failure::Kind::kDamaged,
+        "the log in " + disk_.path_of("") + " does not hold entry " + std::to_string(from)});
+  }
   std::vector<consensus::Entry> entries;
   size_t bytes = 0;
   auto mark = std::ranges::upper_bound(map_.marks, from, {}, &LogMap::Mark::first) - 1;

@@ -152,7 +152,7 @@ class DiskStore final : public Store {
 
   Result<Index> publish(Index snapshot, Index keep_from) override {
     return workshop_->guard([&]() -> Result<Index> {
-      if (snapshot > newest()) QFS_TRY(install(snapshot, Workshop::Origin::kOwn));
+      if (snapshot >= newest()) QFS_TRY(install(snapshot, Workshop::Origin::kOwn));
       workshop_->discard_through(snapshot, Workshop::Origin::kOwn);
       QFS_TRY(log_.drop_through(std::min(fallback(), std::max(keep_from, Index{1}) - 1)));
       return manifest_.extent().base.index + 1;
@@ -200,17 +200,18 @@ class DiskStore final : public Store {
 
   Result<> adopt(consensus::Position position) {
     QFS_CHECK(position.index >= newest());
-    if (position.index > newest()) QFS_TRY(install(position.index, Workshop::Origin::kReceived));
+    QFS_TRY(install(position.index, Workshop::Origin::kReceived));
     workshop_->discard_through(position.index, Workshop::Origin::kReceived);
     return log_.restart_after(position);
   }
 
   Result<> install(Index index, Workshop::Origin origin) {
     const std::optional<std::string> draft = workshop_->find(index, origin);
-    QFS_CHECK(draft.has_value());
+    QFS_CHECK(draft || index == newest());
+    if (!draft) return {};
     QFS_TRY(data_.rename(*draft, numbered(kSnapshotPrefix, index)));
     QFS_TRY(data_.sync());
-    snapshots_.push_back(index);
+    if (index > newest()) snapshots_.push_back(index);
     while (snapshots_.size() > retained_) {
       workshop_->janitor.discard(numbered(kSnapshotPrefix, snapshots_.front()));
       snapshots_.erase(snapshots_.begin());
