@@ -7,13 +7,15 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
 #include <vector>
 
-struct ssl_ctx_st;
+#include "protocol/security/credentials.h"
+#include "protocol/security/tls.h"
 
 namespace qfs::load {
 
@@ -22,11 +24,6 @@ using Seconds = std::chrono::duration<double>;
 struct Server {
   std::string host;
   uint16_t port = 0;
-};
-
-struct Credential {
-  std::string scheme;
-  std::string secret;
 };
 
 // How much work there is. Each workload has its own defaults.
@@ -56,9 +53,9 @@ struct Options {
   bool keep = false;   // Leave the root and its nodes.
   bool reuse = false;  // Work on what `populate` left, given the same shape, and leave it.
 
-  std::vector<Credential> credentials;
-  std::string acl;            // Of every node, as `scheme:id:cdrwa,...`. Empty: open to all.
-  ssl_ctx_st* tls = nullptr;  // A client's context, if the servers speak TLS.
+  std::vector<security::Auth> auth;
+  std::string acl;  // Of every node, as `scheme:id:cdrwa,...`. Empty: open to all.
+  std::shared_ptr<const security::TlsContext> tls;  // Plain TCP if null.
 
   std::function<void()> on_measuring;       // Called as each measurement begins.
   const std::atomic<bool>* stop = nullptr;  // Ends the run early, with a report and a clean tree.
@@ -87,7 +84,7 @@ struct Workload {
 std::vector<Workload> workloads();
 
 // Blocks until the workload is done. The first wrong reply ends it, with an error that says what
-// was wrong. Makes the process ignore SIGPIPE, and raises its limit of open files.
+// was wrong. Raises the process's limit of open files.
 tl::expected<Report, std::string> run(const Options& options);
 
 // Both give one line a measurement.
