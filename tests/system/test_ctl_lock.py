@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import select
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -166,7 +167,8 @@ def test_the_lock_excludes_curators(server, ctl, zk, path, spawn, tmp_path):
                            tmp_path / "Holder.java", server.address, path],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as curator:
         try:
-            wait_until(lambda: len(queue(zk, path)) == 2 and server.mntr()["zk_watch_count"] == "2")
+            wait_until(lambda: len(queue(zk, path)) == 2 or curator.poll() is not None)
+            assert not select.select([curator.stdout], [], [], 0)[0]
             first.stop()
             assert curator.stdout.readline() == b"1\n"
             ctl.fails(BUSY, "lock", "--wait", 0, path, "--", "true")

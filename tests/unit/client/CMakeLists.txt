@@ -1,0 +1,1 @@
+quorumfs_test(client SOURCES client_test.cpp USES qfs_client)
