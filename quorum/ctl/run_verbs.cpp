@@ -89,6 +89,11 @@ class Holder {
         name_(arguments.operand(1).value_or(own_name())),
         patience_(arguments.duration("wait")),
         give_up_(context.client().loop()) {
+    if (patience_) {
+      give_up_.set(Clock::now() + *patience_ + context.connect_timeout(), [this] {
+        job_.abort({Exit::kUnavailable, path_ + ": the ensemble did not answer in time"});
+      });
+    }
     queue();
   }
 

@@ -64,11 +64,16 @@ class Probe {
 
   void ask_through_session() {
     options_.servers = {member.address};
-    Client& client = client_.emplace(loop_.context(), options_);
-    client.submit(GetConfig{}, [this](const Result<Node>& node) {
+    client_.emplace(loop_.context(), options_);
+    client_->submit(GetConfig{}, [this](const Result<Node>& node) {
       if (node) member.config = node->data.value_or("");
+      // Not pipelined: Apache hangs up on it at once, and drops the answers that it still owes.
+      ask_status();
     });
-    client.submit(Raw{wire::Op::kMemberStatus}, [this](const Result<std::string>& reply) {
+  }
+
+  void ask_status() {
+    client_->submit(Raw{wire::Op::kMemberStatus}, [this](const Result<std::string>& reply) {
       if (wire::MemberStatus status; reply && wire::Reader(*reply).read(status)) {
         member.id = status.id;
         if (!status.checkpoints.empty()) member.zxid = status.checkpoints.back().zxid;

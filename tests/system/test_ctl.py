@@ -4,12 +4,13 @@ import base64
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 
 import pytest
 
-from harness import DEADLINE, free_port, wait_until
+from harness import DEADLINE, ROOT, free_port, wait_until
 from harness.ctl import Ctl
 
 FAILED, USAGE, NO_NODE, EXISTS, BAD_VERSION, NOT_EMPTY, DENIED, UNAVAILABLE, UNCERTAIN, QUOTA = (
@@ -229,3 +230,27 @@ def test_the_shell_completes_and_remembers(ctl, zk, root, tmp_path):
     history = tmp_path / ".quorumctl_history"
     assert "whoami" in history.read_text() and "secret" not in history.read_text()
     assert history.stat().st_mode & 0o077 == 0
+
+
+def test_bash_completes_verbs_options_and_paths(ctl, zk, root):
+    zk.create(root + "/app/$(x) y", makepath=True)
+
+    def complete(text):
+        line = " ".join([*ctl.words, text])
+        script = '. "$0"; _quorumctl "$1"; printf "%s\\n" "${COMPREPLY[@]}"'
+        return subprocess.check_output(
+            ["bash", "-c", script, ROOT / "systemd/completion/quorumctl", ctl.words[0]], text=True,
+            env={"COMP_LINE": line, "COMP_POINT": str(len(line))}).splitlines()
+
+    assert complete("dele") == ["delete", "deleteall"]
+    assert complete("create --e") == ["--ephemeral"]
+    assert complete("get ") == ["/app"]
+    assert complete("get -s /app/") == [r"/app/\$\(x\)\ y"]
+
+
+def test_the_man_page_has_every_verb_and_option(ctl):
+    page = (ROOT / "docs/man/quorumctl.1").read_text().replace("\\-", "-")
+    verbs = re.findall(r"^  (\w[\w-]*)", ctl("help"), re.MULTILINE)
+    options = re.findall(r" (--[a-z-]+) ", ctl("help") + "".join(ctl("help", v) for v in verbs))
+    assert len(verbs) > 30
+    assert [word for word in verbs + options if not re.search(word + r"(?![\w-])", page)] == []

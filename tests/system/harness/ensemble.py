@@ -17,7 +17,10 @@ ZOOKEEPER = "zookeeper"
 
 # A JVM that starts quickly matters more here than one that ends up fast.
 JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-ZOOKEEPER_CLASSPATH = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+# Debian's zookeeper.jar leaves out these parts of Netty, which its TLS needs.
+ZOOKEEPER_CLASSPATH = ":".join(f"/usr/share/java/{name}.jar" for name in (
+    "zookeeper", "slf4j-simple", "netty-codec", "netty-resolver",
+    "netty-transport-native-unix-common"))
 
 DEFAULTS = {
     "tickTime": 500,
