@@ -1,7 +1,9 @@
 #pragma once
 
 // The replicated state: znodes, ACLs, sessions and quotas. The same calls in the same order give
-// the same state and the same replies on every member.
+// the same state and the same replies on every member. Only the order within a list of children,
+// ephemerals or lapsed nodes may differ after a snapshot was loaded; it never affects the state.
+// A tree is for one thread at a time, even when it is only read.
 
 #include <array>
 #include <functional>
@@ -17,6 +19,10 @@
 namespace qfs::tree {
 
 inline constexpr std::string_view kConfigPath = "/zookeeper/config";
+
+// Limits on what a small request can grow into.
+inline constexpr size_t kMaxAuthExpansionBytes = size_t{1} << 20;  // Past it: kInvalidAcl.
+inline constexpr size_t kMaxMultiReadBytes = size_t{64} << 20;     // Past it: kBadArguments.
 
 // The settings that change an outcome. They travel in the log with each caller.
 struct Rules {
@@ -92,6 +98,8 @@ class Tree {
   // while wanted, since that costs time.
   std::span<const Change> changes() const;
   void want_changes(bool wanted);
+  // For the log: the first time since the last call that a write exceeded a quota, or nothing.
+  std::string take_quota_warning();
 
   // Reads.
 
@@ -104,7 +112,7 @@ class Tree {
 
   // These check no ACL.
   std::optional<wire::Stat> stat(std::string_view path) const;
-  std::optional<std::string_view> data(std::string_view path) const;
+  std::optional<std::string_view> data(std::string_view path) const;  // Null data is empty.
   const wire::AclList* acl(std::string_view path) const;
   const Session* session(wire::SessionId id) const;
   std::vector<Session> sessions() const;  // By id.
@@ -138,8 +146,8 @@ class Tree {
   bool load_snapshot_chunk(std::string_view chunk);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace qfs::tree
