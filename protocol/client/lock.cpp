@@ -78,7 +78,7 @@ Lock::Lock(Client& client, std::string path, Bytes data, Handlers handlers)
 
 // One request is under way at a time. After a lost connection, the step is not repeated blindly.
 template <class Operation, class Then>
-void Lock::ask(const Operation& operation, Then then) {
+void Lock::ask(const Operation& operation, const Then& then) {
   client_.submit(operation, [this, then, active = std::weak_ptr(active_)](const auto& reply) {
     if (active.expired()) return;
     reply || reply.error() == Error::kNoNode ? then(reply) : on_error(reply.error());

@@ -42,7 +42,7 @@ class Lock {
 
  private:
   template <class Operation, class Then>
-  void ask(const Operation& operation, Then then);
+  void ask(const Operation& operation, const Then& then);
   void on_error(Error error);
   void on_event(const Event& event);
   void join();

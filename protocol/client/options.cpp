@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "protocol/wire/path.h"
+#include "protocol/wire/server_line.h"
 #include "protocol/wire/text.h"
 
 namespace qfs::client {
@@ -37,9 +38,7 @@ tl::expected<Address, std::string> parse_address(std::string_view text) {
 }
 
 std::string to_string(const Address& address) {
-  const bool is_ipv6 = address.host.find(':') != std::string::npos;
-  return is_ipv6 ? fmt::format("[{}]:{}", address.host, address.port)
-                 : fmt::format("{}:{}", address.host, address.port);
+  return wire::host_and_port(address.host, address.port);
 }
 
 tl::expected<Options, std::string> parse_connect_string(std::string_view text) {
@@ -52,10 +51,8 @@ tl::expected<Options, std::string> parse_connect_string(std::string_view text) {
     return tl::unexpected(fmt::format("bad path after the servers in '{}'", text));
   }
   options.chroot = chroot;
-  while (!hosts.empty()) {
-    const std::string_view item = hosts.substr(0, hosts.find(','));
-    hosts.remove_prefix(std::min(item.size() + 1, hosts.size()));
-    if (wire::trim(item).empty()) continue;
+  for (const std::string_view item : wire::split(hosts, ',')) {
+    if (item.empty()) continue;
     auto address = parse_address(item);
     if (!address) return tl::unexpected(address.error());
     options.servers.push_back(std::move(*address));

@@ -185,24 +185,31 @@ void Session::fail_requests(State state, Error error) {
   }
 }
 
+void Session::check_at(Clock::time_point when) {
+  timer_.set(when, [this] { shared_from_this()->keep_alive(); });
+}
+
 void Session::keep_alive() {
   const auto now = Clock::now();
-  const bool ready = phase_ == Phase::kReady;
-  const auto give_up =
-      ready ? last_heard_ + timeout_ * 2 / 3 : std::max(last_heard_, dialled_) + login_limit();
-  if (now >= give_up) return lose_connection("the server does not answer");
+  if (phase_ != Phase::kReady) {
+    const auto give_up = std::max(last_heard_, dialled_) + login_limit();
+    return now < give_up ? check_at(give_up) : lose_connection("the server does not answer");
+  }
   const auto interval = timeout_ / 4;
-  auto next_ping = last_confirmed_ + interval;
-  if (now >= next_ping || !ready) {
-    next_ping = now + interval;
-    if (ready && !ping_sent_ && !closing_) {
-      ping_sent_ = now;
+  const bool ping_is_due = now >= last_confirmed_ + interval;
+  if (ping_is_due && !ping_sent_) {
+    ping_sent_ = now;
+    if (!closing_) {
       wire::Writer(outbox_).frame(wire::RequestHeader{wire::kPingXid, wire::Op::kPing});
       flush_soon();
     }
   }
+  // If it was this loop that stood still, the server gets time to answer the late ping.
+  const auto give_up =
+      std::max(last_heard_ + timeout_ * 2 / 3, ping_sent_.value_or(now) + timeout_ / 6);
+  if (now >= give_up) return lose_connection("the server does not answer");
   if (state_ == State::kReadOnly) seek_quorum();
-  timer_.set(std::min(give_up, next_ping), [this] { shared_from_this()->keep_alive(); });
+  check_at(std::min(give_up, (ping_is_due ? now : last_confirmed_) + interval));
 }
 
 void Session::close(std::function<void()> done) {

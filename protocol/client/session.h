@@ -57,6 +57,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void on_reply(const wire::ReplyHeader& header, wire::Reader& body);
   void finish_refused();
   void flush_soon();
+  void check_at(Clock::time_point when);
   void keep_alive();
   void later(void (Session::*task)());
   template <class Hear>

@@ -40,7 +40,7 @@ void Session::connect() {
   wire::Writer(hello).frame(wire::ConnectRequest{0, last_zxid_, asked_ms, id_, password_},
                             options_.allow_read_only);
   socket_->send(hello);
-  timer_.set(dialled_ + login_limit(), [this] { shared_from_this()->keep_alive(); });
+  check_at(dialled_ + login_limit());
 }
 
 // Short at first, so that a dead host costs little; longer if all servers turn out to be slow.
@@ -120,7 +120,7 @@ void Session::become_ready_if_restored() {
   phase_ = Phase::kReady;
   failures_ = 0;
   has_logged_in_ = true;
-  timer_.set(Clock::now(), [this] { shared_from_this()->keep_alive(); });
+  check_at(Clock::now());
   flush_soon();
   set_state(read_only_ ? State::kReadOnly : State::kConnected);
 }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <sstream>
 
 #include "protocol/security/files.h"
 #include "protocol/wire/text.h"
@@ -52,11 +51,9 @@ tl::expected<Credentials, std::string> parse_credentials(std::string_view text) 
   const auto plain = plain_text(text);
   if (!plain) return tl::unexpected(plain.error());
   Credentials credentials;
-  std::istringstream lines(*plain);
   int number = 0;
-  for (std::string whole; std::getline(lines, whole);) {
+  for (const std::string_view line : wire::split(*plain, '\n')) {
     ++number;
-    const std::string_view line = wire::trim(whole);
     if (line.empty() || line.starts_with('#')) continue;
     if (const auto added = add_line(line, credentials); !added) {
       return tl::unexpected(fmt::format("line {}: {}", number, added.error()));

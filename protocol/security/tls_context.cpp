@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <sstream>
 #include <vector>
 
 #include "protocol/security/files.h"
@@ -137,9 +136,8 @@ Status use_trust_store(SSL_CTX* context, const Store& store) {
 
 std::vector<std::string> split_list(const std::string& list) {
   std::vector<std::string> items;
-  std::istringstream stream(list);
-  for (std::string item; std::getline(stream, item, ',');) {
-    if (!wire::trim(item).empty()) items.emplace_back(wire::trim(item));
+  for (const std::string_view item : wire::split(list, ',')) {
+    if (!item.empty()) items.emplace_back(item);
   }
   return items;
 }
@@ -205,7 +203,7 @@ TlsContext::Result TlsContext::for_client(const TlsOptions& options) {
 }
 
 TlsContext::Result TlsContext::make(bool is_server, const TlsOptions& options) {
-  const std::shared_ptr<const TlsContext> made(new TlsContext(is_server, options.verify_hostname));
+  std::shared_ptr<const TlsContext> made(new TlsContext(is_server, options.verify_hostname));
   SSL_CTX* context = made->context_;
   if (context == nullptr) return tl::unexpected("cannot start TLS: " + openssl::take_error());
   // Connections are long and mostly idle. A resumed one would also skip a reloaded trust store.

@@ -114,6 +114,7 @@ const Verbs& all_verbs() {
              run_verbs,
              status_verbs,
              ensemble_verbs,
+             bench_verbs,
              program_verbs,
          }) {
       std::ranges::move(group(), std::back_inserter(verbs));

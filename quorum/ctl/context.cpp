@@ -25,7 +25,7 @@ constexpr std::array kConnectionFlags{
     Flag{"connect-timeout", 0, "SECONDS", "how long to look for a server (default: 5)"},
     Flag{"session-timeout", 0, "MS", "the session timeout to ask for (default: 10000)", 100,
          INT32_MAX},
-    Flag{"read-only", 0, "", "accept a server that has no quorum"},
+    Flag{"read-only", 'r', "", "accept a server that has no quorum"},
     Flag{"tls", 0, "", "use TLS; each of the options below implies it"},
     Flag{"tls-ca", 0, "FILE", "the authorities to trust, PEM or PKCS#12 (default: the system's)"},
     Flag{"tls-cert", 0, "FILE", "the client's certificate and key, PEM or PKCS#12"},

@@ -55,7 +55,7 @@ Outcome config(Context& context, const Arguments& arguments) {
 
 // The server lines of a zoo.cfg or of a dynamic configuration file, joined by commas.
 tl::expected<std::string, std::string> members_in(std::string_view bytes) {
-  const auto text = security::plain_text(bytes);
+  auto text = security::plain_text(bytes);
   if (!text) return text;
   std::vector<std::string> members;
   int number = 0;

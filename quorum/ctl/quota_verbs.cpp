@@ -184,9 +184,8 @@ Outcome delete_quota(Context& context, const Arguments& arguments) {
 }  // namespace
 
 Verbs quota_verbs() {
-  std::vector<Flag> switches;
-  for (const Flag& flag : kLimitFlags)
-    switches.push_back({flag.name, flag.letter, "", "only this limit"});
+  std::vector<Flag> switches(kLimitFlags.begin(), kLimitFlags.end());
+  for (Flag& flag : switches) flag = {flag.name, flag.letter, "", "only this limit"};
   return {
       {"setquota",
        "PATH",

@@ -76,7 +76,6 @@ class Probe {
     client_->submit(Raw{wire::Op::kMemberStatus}, [this](const Result<std::string>& reply) {
       if (wire::MemberStatus status; reply && wire::Reader(*reply).read(status)) {
         member.id = status.id;
-        if (!status.checkpoints.empty()) member.zxid = status.checkpoints.back().zxid;
         member.status = std::move(status);
       }
       client_->close([this] { finished = true; });

@@ -178,6 +178,14 @@ def test_the_lock_excludes_curators(server, ctl, zk, path, spawn, tmp_path):
     ctl("lock", path, "--", "true")
 
 
+def test_the_lock_excludes_kazoos(ctl, zk, path, spawn):
+    theirs = zk.Lock(path, extra_lock_patterns=["-lock-"])
+    with theirs:
+        ctl.fails(BUSY, "lock", "--wait", 0, path, "--", "true")
+    wait_until(spawn(ctl, "lock", path, "--", "sh", "-c", "echo held; exec sleep 600").log)
+    assert not theirs.acquire(blocking=False)
+
+
 def test_register_outlasts_deletion_and_expiry(server, zk, path, spawn, make_proxy):
     proxy = make_proxy(server.endpoint)
     ctl = Ctl(proxy.address, *SHORT_SESSION)
