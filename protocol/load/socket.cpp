@@ -26,6 +26,7 @@ tl::expected<Endpoint, std::string> resolve(const Server& server) {
 bool Socket::open(const Endpoint& endpoint, const security::TlsContext* tls) {
   close();
   failure_.clear();
+  send_error_ = 0;
   descriptor_ = socket(endpoint.address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   // Closing with a reset leaves nothing in TIME_WAIT, so opening sessions in a loop does not run
   // out of ports.
@@ -68,7 +69,9 @@ std::optional<size_t> Socket::receive(wire::Buffer& in, size_t room) {
   char* into = (tls_ ? unopened : in).prepare(room);
   const ssize_t count = recv(descriptor_, into, room, 0);
   if (count < 0 && errno == EAGAIN) return 0;
-  if (count <= 0) return fail(count == 0 ? "closed by the server" : std::strerror(errno));
+  if (count < 0) return fail(std::strerror(errno));
+  if (count == 0)
+    return fail(send_error_ != 0 ? std::strerror(send_error_) : "closed by the server");
   if (!tls_) {
     in.commit(count);
   } else if (const auto opened = tls_->receive(std::string_view(into, count), in, sealed_);
@@ -78,10 +81,11 @@ std::optional<size_t> Socket::receive(wire::Buffer& in, size_t room) {
   return count;
 }
 
-void Socket::write(wire::Buffer& bytes) const {
+void Socket::write(wire::Buffer& bytes) {
   if (bytes.empty() || !is_open()) return;
   const ssize_t count = ::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count > 0) bytes.consume(count);
+  if (count < 0 && errno != EAGAIN && send_error_ == 0) send_error_ = errno;
 }
 
 std::nullopt_t Socket::fail(std::string_view cause) {

@@ -43,10 +43,11 @@ class Socket {
   const std::string& failure() const { return failure_; }
 
  private:
-  void write(wire::Buffer& bytes) const;
+  void write(wire::Buffer& bytes);
   std::nullopt_t fail(std::string_view cause);
 
   int descriptor_ = -1;
+  int send_error_ = 0;  // The kernel tells why a connection failed only once.
   std::optional<security::TlsStream> tls_;
   wire::Buffer sealed_;
   std::string failure_;

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import QUORUMD, ZOOKEEPER, Ensemble, binary, free_port
+from harness import ZOOKEEPER, Ensemble, binary, free_port
 
 Measurement = dict[str, float]
 
@@ -24,7 +24,8 @@ ZOOKEEPER_FLAGS = [
     "-Dzookeeper.digest.enabled=false",
     "-Dzookeeper.commitProcessor.numWorkerThreads=0",
     "-Dzookeeper.nio.numWorkerThreads=0",
-    "-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-nop.jar",
+    "-cp", ":".join(f"/usr/share/java/{name}.jar"
+                    for name in ("zookeeper", "slf4j-nop", "netty-codec", "netty-resolver")),
 ]
 WARM_UP_MIX = ("get", "set", "mixed", "create", "multi")
 
@@ -183,7 +184,6 @@ class Rig:
 
 @contextlib.contextmanager
 def rig_for(product: str, setup: Setup, pace: Pace, parent: Path) -> Iterator[Rig]:
-    assert product in (QUORUMD, ZOOKEEPER)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=parent) as directory:
         rig = Rig(product, setup, pace, Path(directory))
         with rig.ensemble:

@@ -56,7 +56,7 @@ def everyday(members: int) -> list[Row]:
         plain("multi", setup, Figure("multi of 10 sets, 16 in flight", target=5), "multi"),
         plain("children", setup, Figure("getChildren of 1,000, 8 in flight", target=4), "children"),
         plain("latency", setup, Figure("one setData at a time, median", "ms", 1.7), "set",
-              connections=1, in_flight=1),
+              connections=1, in_flight=1, nodes=100, parents=1),
         plain("lock", setup, Figure("lock hand-offs among 30", target=2), "lock"),
         plain("fan-out", setup, Figure("one change told to 1,000 sessions", "ms", 2), "fan-out",
               large="connections", connections=1000),

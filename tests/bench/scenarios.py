@@ -64,7 +64,7 @@ def elections_under_load(rig: Rig) -> list[float]:
 
 
 def slow_disk(rig: Rig) -> list[float]:
-    alone = rig.run("set", connections=1, in_flight=1)[0]["median_ms"]
+    alone = rig.run("set", connections=1, in_flight=1, nodes=1, parents=1)[0]["median_ms"]
     if alone < SLOW_SYNC_MS:
         raise LoadFailed(f"a write took only {alone} ms: it was not synced, or not slowed")
     rate = rig.run("set")[0]["per_second"]
@@ -119,8 +119,7 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
 def _seconds_until_read(member: Any) -> float:
     def read() -> bool:
         try:
-            # ZooKeeper may never answer a handshake that comes just as it starts.
-            with WireClient(member.endpoint, patience=0.25) as client:
+            with WireClient(member.endpoint, patience=5) as client:
                 return bool(client.ok(records.exists("/tree")))
         except OSError:
             return False
