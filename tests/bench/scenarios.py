@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import ZOOKEEPER, WireClient, records, wait_until
+from harness import ZOOKEEPER, WireClient, four_letter_word, records, wait_until
 from rig import LoadFailed, Rig
 
 UNTIL_STOPPED = {"warm_up_ms": 0, "duration_ms": 3_600_000}
@@ -117,19 +117,21 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
 
 
 def _seconds_until_read(member: Any) -> float:
-    def read() -> bool:
+    def serving() -> bool:
         try:
-            with WireClient(member.endpoint, patience=5) as client:
-                return bool(client.ok(records.exists("/tree")))
+            # ZooKeeper may never answer a connection that comes just as it starts.
+            return "Mode: " in four_letter_word(member.endpoint, "srvr", timeout=0.1)
         except OSError:
             return False
 
     begun = time.monotonic()
     member.spawn()
-    while not read():
+    while not serving():
         if not member.running or time.monotonic() - begun > 300:
             raise LoadFailed(f"{member} does not come up: {member.log()[-500:]}")
         time.sleep(0.005)
+    with WireClient(member.endpoint) as client:
+        client.ok(records.exists("/tree"))
     return time.monotonic() - begun
 
 

@@ -63,7 +63,7 @@ def measure_all(product: str, rows: list[Row], results: dict[Row, list[Result]],
                     row = pending[0]
                     measure(rig, row, results[row])
                     pending.remove(row)
-        except (LoadFailed, AssertionError) as failure:
+        except (LoadFailed, AssertionError, OSError) as failure:
             print(f"{product}: {row.name} failed: {failure}", file=sys.stderr)
             pending = pending[1:]
             for result in results[row]:
