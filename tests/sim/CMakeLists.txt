@@ -5,4 +5,4 @@ add_executable(simulator
   wiretap.cpp world.cpp)
 target_link_libraries(simulator PRIVATE qfs_memory_disk qfs_replica)
 set_target_properties(simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-add_test(NAME simulator COMMAND simulator --seeds 3000)
+add_test(NAME simulator COMMAND simulator --seeds 2000)

@@ -42,16 +42,16 @@ bool Machine::wants_link_to(const Machine& other) const {
   return std::ranges::count(wanted_, other.id(), &wire::ServerLine::id) > 0;
 }
 
-bool Machine::is_whole() {
+consensus::Promises Machine::stored_promises() {
   const auto manifest = storage::Manifest::load(data_);
-  return manifest && manifest->promises().whole;
+  return manifest ? manifest->promises() : consensus::Promises();
 }
 
 void Machine::start() {
   if (replica_) return;
   ++life_;
   stage_.trace("m{} starts", id());
-  const bool was_whole = is_whole();
+  const bool was_whole = stored_promises().whole;
   auto opened = Replica::open(settings, *this, data_, log());
   if (device.dead) {
     ++stage_.tally["crash during recovery"];
@@ -62,7 +62,7 @@ void Machine::start() {
     stage_.require(has_cause, "m{} cannot start: {}", id(), opened.error().message);
     return end(End::kExit);
   }
-  if (was_whole && !is_whole()) {
+  if (was_whole && !stored_promises().whole) {
     stage_.require(has_rot, "m{} took what a crash left for damage", id());
     ++stage_.tally["damage found at start"];
   }

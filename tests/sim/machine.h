@@ -50,7 +50,7 @@ class Machine final : private replica::Host {
   replica::Replica* replica() const { return replica_.get(); }  // Null while it is down.
   uint64_t life() const { return life_; }                       // Grows with each start and end.
   bool wants_link_to(const Machine& other) const;
-  bool is_whole();  // As its disk says.
+  consensus::Promises stored_promises();
   MemoryDisk& data() { return data_; }
   MemoryDisk& log() { return plan_.separate_log ? log_ : data_; }
 

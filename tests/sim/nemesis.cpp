@@ -182,12 +182,14 @@ void Nemesis::fail_sync(Machine& victim) {
   victim.device.syncs_until_failure = stage_.random.below(8);
 }
 
-// The others must make a quorum without it, in whatever ensemble there may be.
+// The others must make a quorum without it, in whatever ensemble there may be. One that has never
+// seen a commit is no help: with a wiped one it would found a new ensemble.
 bool Nemesis::can_be_repaired(const Machine& victim) {
   const auto& servers = plan_.settings.servers;
   const auto voters = std::ranges::count(servers, false, &wire::ServerLine::observer);
   const auto unsound = std::ranges::count_if(machines_, [&](Machine& machine) {
-    return &machine == &victim || machine.has_rot || !machine.is_whole();
+    const consensus::Promises promises = machine.stored_promises();
+    return &machine == &victim || machine.has_rot || !promises.whole || promises.ensemble == 0;
   });
   return voters >= 3 && unsound <= (plan_.settings.reconfig ? 1 : (voters - 1) / 2);
 }

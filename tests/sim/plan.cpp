@@ -39,7 +39,9 @@ Plan::Plan(Stage& stage) {
     settings.servers.push_back(server_line(id, id > 1 && members != 3 && random.one_in(8)));
   }
   separate_log = random.one_in(3);
-  starts_near_last_zxid = random.one_in(10);
+  // Near the end of an epoch, which only a standalone server does not leave when it starts.
+  if (random.one_in(is_standalone ? 2 : 20))
+    imported_zxid = (wire::Zxid{1} << 33) - random.between(1, 30);
   link_latency = stage.spread(100us, 10ms);
   disk_latency = stage.spread(200us, 40ms);
   disk_stall_odds = random.one_of({0, 0, 30, 200});

@@ -18,7 +18,7 @@ struct Plan {
   replica::Settings settings;  // With the first members as its servers.
   MemberId machines = 0;       // Numbered from 1. Those beyond the first members may join later.
   bool separate_log = false;
-  bool starts_near_last_zxid = false;  // Of an epoch.
+  wire::Zxid imported_zxid = 0;  // If not 0, the members start from a snapshot.
   Time link_latency{};
   Time disk_latency{};
   uint64_t disk_stall_odds = 0;

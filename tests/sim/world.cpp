@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "protocol/wire/check.h"
+#include "quorum/tree/snapshot.h"
 #include "tests/sim/nemesis.h"
 
 namespace qfs::sim {
@@ -35,6 +37,15 @@ class LogTap final : public spdlog::sinks::base_sink<spdlog::details::null_mutex
   Stage& stage_;
 };
 
+// As an import leaves it.
+void fill_with_snapshot(Machine& machine, Zxid zxid) {
+  tree::State state{zxid};
+  state.add_built_in_nodes();
+  tree::SnapshotEncoder encoder(state);
+  QFS_CHECK(storage::Store::create(machine.data(), machine.log(), {.position = {1, 1}},
+                                   [&] { return encoder.next_chunk(4096); }));
+}
+
 class World final : private MachineObserver {
  public:
   explicit World(Stage& stage) : stage_(stage) {
@@ -48,6 +59,7 @@ class World final : private MachineObserver {
         machine.settings.servers.push_back(server_line(id));
         continue;
       }
+      if (plan_.imported_zxid != 0) fill_with_snapshot(machine, plan_.imported_zxid);
       stage_.after(stage_.spread(1ms, 500ms), [&machine] { machine.start(); });
     }
     for (size_t number = 1; number <= plan_.clients; ++number) {
@@ -126,6 +138,10 @@ class World final : private MachineObserver {
       return "an abandoned session does not expire";
     }
     ledger_.close(tree);
+    if (plan_.imported_zxid != 0 && servers.empty() &&
+        tree.zxid() >> 32 != plan_.imported_zxid >> 32) {
+      ++stage_.tally["zxid counter ran out"];
+    }
     const std::string contents = dump(tree);
     for (const wire::ServerLine& server : servers) {
       stage_.require(dump(machines_[server.id - 1].replica()->tree()) == contents,
