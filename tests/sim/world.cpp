@@ -137,15 +137,17 @@ class World final : private MachineObserver {
         })) {
       return "an abandoned session does not expire";
     }
+    // Not at once a violation: a resume that is under way changes a session without a zxid.
+    const std::string contents = dump(tree);
+    for (const wire::ServerLine& server : servers) {
+      if (dump(machines_[server.id - 1].replica()->tree()) != contents) {
+        return fmt::format("m{}'s tree stays different", server.id);
+      }
+    }
     ledger_.close(tree);
     if (plan_.imported_zxid != 0 && servers.empty() &&
         tree.zxid() >> 32 != plan_.imported_zxid >> 32) {
       ++stage_.tally["zxid counter ran out"];
-    }
-    const std::string contents = dump(tree);
-    for (const wire::ServerLine& server : servers) {
-      stage_.require(dump(machines_[server.id - 1].replica()->tree()) == contents,
-                     "m{}'s tree differs at the end", server.id);
     }
     return {};
   }
