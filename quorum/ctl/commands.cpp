@@ -114,6 +114,7 @@ const Verbs& all_verbs() {
              run_verbs,
              status_verbs,
              ensemble_verbs,
+             offline_verbs,
              bench_verbs,
              program_verbs,
          }) {

@@ -96,6 +96,7 @@ Verbs quota_verbs();
 Verbs run_verbs();
 Verbs status_verbs();
 Verbs ensemble_verbs();
+Verbs offline_verbs();
 Verbs bench_verbs();
 
 }  // namespace qfs::ctl

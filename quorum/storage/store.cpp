@@ -268,8 +268,9 @@ Result<> Store::create(Disk& data, Disk& log, const consensus::SnapshotInfo& inf
   QFS_TRY(encoder.finish());
   QFS_TRY(data.rename(draft, numbered(kSnapshotPrefix, info.position.index)));
   QFS_TRY(data.sync());
-  QFS_TRY(Manifest::create(data, {.epoch = info.position.epoch, .whole = true},
-                           Extent().emptied_at(info.position)));
+  QFS_TRY(Manifest::create(
+      data, {.epoch = info.position.epoch, .ensemble = info.membership.ensemble, .whole = true},
+      Extent().emptied_at(info.position)));
   return {};
 }
 

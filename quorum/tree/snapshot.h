@@ -20,6 +20,7 @@ class SnapshotEncoder final : Nodes::Observer {
   ~SnapshotEncoder() { nodes_.observe(nullptr); }
 
   std::string next_chunk(size_t max_bytes);  // Empty at the end.
+  size_t nodes_written() const { return nodes_written_; }
 
  private:
   void before_change(NodeId id) override;

@@ -192,6 +192,8 @@ Tree::Totals Tree::totals() const {
           nodes.name_bytes() + nodes.usage(kRoot).bytes};
 }
 
+State& Tree::state() { return *parts_; }
+
 void Tree::begin_snapshot() { parts_->encoder.emplace(*parts_); }
 void Tree::abandon_snapshot() { parts_->encoder.reset(); }
 

@@ -66,6 +66,8 @@ struct Change {
 // Whether `acl` grants the caller any of the bits in `perms`.
 bool permits(const wire::AclList& acl, const Caller& caller, int32_t perms);
 
+struct State;
+
 class Tree {
  public:
   Tree();  // A fresh tree, at zxid 0.
@@ -144,6 +146,8 @@ class Tree {
   // Fills a newly made tree with a snapshot's chunks, in order, then an empty one. False if they
   // are malformed or do not give the recorded digest; the tree is then of no use.
   bool load_snapshot_chunk(std::string_view chunk);
+
+  State& state();  // For offline tools.
 
  private:
   struct Parts;
