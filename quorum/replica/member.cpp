@@ -209,6 +209,9 @@ void Member::tick() {
   must_check_clients_ = true;
   if (++ticks_ % 4 != 0) return;
   peers_.update_addresses();
+  if (const std::string warning = context_.tree().take_quota_warning(); !warning.empty()) {
+    spdlog::warn("{}", warning);
+  }
   if (const consensus::Leader* leader = node().leading()) {
     for (const auto& [peer, progress] : leader->peers)
       peers_.send(peer, applier_.checkpoints().back());
