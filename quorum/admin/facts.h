@@ -1,0 +1,73 @@
+#pragma once
+
+// What four-letter words, JSON commands and metrics have in common, gathered once for all three.
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "quorum/admin/member.h"
+
+namespace qfs::admin {
+
+// Clients and tools choose features by the number, and want a dash after it.
+inline constexpr std::string_view kVersion =
+    "3.9.5-quorumfs-" QUORUMFS_VERSION ", built on 1970-01-01 00:00 UTC";
+inline constexpr std::string_view kNotServing =
+    "This ZooKeeper instance is not currently serving requests";
+
+struct Fact {
+  enum class Kind : uint8_t { kGauge, kCounter };
+  std::string_view name;
+  std::variant<int64_t, double, std::string> value;
+  std::string_view help = {};
+  Kind kind = Kind::kGauge;
+};
+using Facts = std::vector<Fact>;
+
+std::string text_of(const Fact& fact);
+
+Facts monitored(Member& member, const replica::Report& report);  // mntr, under Apache's names.
+Facts own_metrics(Member& member, const replica::Report& report);
+Facts configuration(Member& member);
+Facts directory_sizes(Member& member);
+Facts environment();
+
+// In milliseconds, of reads and writes together.
+struct LatencySummary {
+  int64_t min = 0;
+  double average = 0;
+  int64_t max = 0;
+};
+LatencySummary summarize(const replica::Traffic& traffic);
+
+int64_t node_count(Member& member);  // As Apache counts: the root twice.
+
+struct ConnectionFacts {
+  Connection connection;
+  replica::ClientReport client;  // All zero until it has begun a handshake.
+  std::string_view last_operation;
+  int64_t last_reply_at_ms = 0;
+  int64_t last_latency_ms = 0;
+  LatencySummary latency;
+};
+std::vector<ConnectionFacts> connection_facts(Member& member);
+
+// As in Apache, without child watches.
+using PathsBySession = std::map<wire::SessionId, std::set<std::string>>;
+PathsBySession watched_paths(Member& member);
+std::map<std::string, std::vector<wire::SessionId>> by_path(const PathsBySession& watches);
+
+struct WatchSummary {
+  size_t connections = 0;
+  size_t paths = 0;
+  size_t watches = 0;
+};
+WatchSummary summarize_watches(Member& member);
+
+std::map<wire::SessionId, std::vector<std::string>> ephemerals_by_session(Member& member);
+
+}  // namespace qfs::admin
