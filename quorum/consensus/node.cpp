@@ -95,6 +95,7 @@ std::optional<Write> Node::take_write() {
 void Node::write_done() {
   QFS_CHECK(writing_);
   writing_ = false;
+  durable_epoch_ = written_promises_.epoch;
   log_.end_write();
   for (auto& envelope : std::exchange(after_this_write_, {})) {
     if (linked_.contains(envelope.to)) output_.messages.push_back(std::move(envelope));
