@@ -68,8 +68,12 @@ void Journal::read_for_peer(consensus::Output::Read read) {
         if (entries) return context_.node.entries_read(read.peer, std::move(*entries));
         failed_reads_.push_back(read.peer);
         const bool was_retired = read.from <= context_.node.log().base().index;
-        if (!was_retired && context_.node.leading() != nullptr)
-          snapshots_.supersede(entries.error());
+        if (was_retired || context_.node.leading() == nullptr) return;
+        if (entries.error().kind == Kind::kNoSpace) return;
+        // No snapshot can stand in for an entry that waits to be committed. After a restart this
+        // member sets the damage aside, and another one leads.
+        if (read.from > context_.node.committed()) return context_.fail(entries.error().message);
+        snapshots_.supersede(entries.error());
       });
 }
 
