@@ -46,7 +46,7 @@ Plan::Plan(Stage& stage) {
   disk_latency = stage.spread(200us, 40ms);
   disk_stall_odds = random.one_of({0, 0, 30, 200});
   clients = random.between(2, 4);
-  think_time = stage.between(150ms, 600ms);
+  think_time = stage.between(50ms, 400ms);
   fault_interval = stage.between(200ms, 1200ms);
   storm = stage.between(3s, 7s);
 }
