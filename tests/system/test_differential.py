@@ -29,7 +29,7 @@ def digest_id(credential):
     return f"{credential.partition(':')[0]}:{digest}"
 
 
-ACL_IDS = (("world", "anyone"), ("world", "anyone"), ("auth", ""), ("auth", None),
+ACL_IDS = (("world", "anyone"), ("world", "anyone"), ("auth", ""),
            ("ip", "127.0.0.1"), ("ip", "127.0.0.0/8"), ("ip", "10.0.0.0/8"),
            *(("digest", digest_id(user)) for user in USERS[:2]))
 
@@ -49,7 +49,7 @@ class Requests:
         if roll < 0.06:
             return self.rng.choice(("relative", "relative/path", self.root))
         if roll < 0.5 and self.created:
-            return self.rng.choice(self.created[-12:])
+            return self.rng.choice(self.created[-12:]) + self.rng.choice(("", "", "", "/a"))
         depth = self.rng.choice((1, 1, 1, 2, 2, 3))
         return "/".join([self.root, *self.rng.choices(("a", "b", "ab", "é"), k=depth)])
 
@@ -71,6 +71,9 @@ class Requests:
             return OPEN_ACL
         if roll < 0.77:
             return self.rng.choice(BAD_ACLS)
+        if roll < 0.8:
+            # As kazoo sends it. Alone, since Apache trips over a null when it looks for duplicates.
+            return [(31, "auth", None)]
         # Whoever may not write may often still repair the list, so that no branch stays dead.
         entries = [(self.rng.randrange(32), *self.rng.choice(ACL_IDS)) for _ in range(2)]
         return self.rng.choices(entries, k=self.rng.randint(1, 3)) + [(24, "world", "anyone")] * (
@@ -239,9 +242,9 @@ class Comparison:
         self.both(Side.replace_session, session)
 
 
-@pytest.fixture(scope="module")
-def apache(make_module_ensemble):
-    return make_module_ensemble(1, CONFIG, server=ZOOKEEPER)
+@pytest.fixture
+def apache(make_ensemble):
+    return make_ensemble(1, CONFIG, server=ZOOKEEPER)
 
 
 def compare(apache, ours, seeds, steps):

@@ -191,7 +191,8 @@ def test_the_others_carry_on_while_the_leaders_disk_is_full(make_ensemble):
     disk = SmallDisk(ensemble[2])
     ensemble[1].start()
     ensemble[2].start()
-    assert ensemble.start().leader() is ensemble[2]
+    assert ensemble.leader() is ensemble[2]
+    ensemble.start()
     with WriteLoad(ensemble, clients=2, in_flight=1, value=bytes(range(256)) * 2000) as load:
         wait_until(lambda: "No space left" in ensemble[2].log(), "the disk to fill")
         load.wait_for_progress(20)

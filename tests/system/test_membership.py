@@ -180,7 +180,7 @@ def test_a_rolling_restart_leaves_no_write_unanswered(ensemble):
     assert [path for path in load.unanswered if path in tree] == [], "applied but never answered"
 
 
-def test_ipv6(network, make_ensemble):
+def test_ipv6(make_ensemble):
     ensemble = make_ensemble(3, host="::1")
     client = ensemble.followers()[0].wire()
     client.all_ok([records.create("/six", acl=[(31, "ip", "::1")]), records.set_data("/six", b"6")])

@@ -113,7 +113,7 @@ def test_a_member_that_was_away_catches_up(make_ensemble, by_snapshot):
     client.all_ok((records.set_data("/199", bytes(10000)) for _ in range(rewrites)), window=50)
     absent.start()
     assert len(agreed_tree(ensemble)) == 105
-    assert (int(absent.mntr()["zk_snapshots_received"]) > 0) == by_snapshot
+    assert (int(absent.mntr()["zk_quorumfs_snapshots_received_total"]) > 0) == by_snapshot
     expected = read_tree(absent)
     absent.kill()
     assert_same_tree(read_tree(absent.start().wait_serving()), expected)
@@ -139,7 +139,12 @@ def test_each_write_waits_for_a_sync(make_ensemble, tmp_path):
     wait_until(lambda: "killed by SIGKILL" in trace.read_text(), "the end of the trace")
     calls = trace.read_text()
     for n in range(20):
-        logged = re.search(rf"write\w*\(\d+<({member.data_dir}[^>]*)>.*/traced-{n}-", calls)
+        logged = re.search(rf"^(\d+) +pwrite\w*\((\d+<{member.data_dir}.*?>).*/traced-{n}-",
+                           calls, re.M)
+        thread, file = logged.groups()
         answered = re.search(rf"(send|write)\w*\(\d+<socket.*/traced-{n}-", calls)
-        between = calls[logged.end():answered.start()]
-        assert re.search(r"f(data)?sync(\(| resumed>).* = 0", between), between
+        # strace prints a call in two parts if another thread's comes between.
+        between = calls[logged.start():answered.start()]
+        finished = re.findall(rf"^{thread} +(?:<\.\.\. )?(\w+).* = \d+$", between, re.M)
+        synchronous = re.search(rf"O_DSYNC.* = {re.escape(file)}", calls)
+        assert {"fsync", "fdatasync", *(["pwrite64"] if synchronous else [])} & set(finished)
