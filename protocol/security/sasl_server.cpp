@@ -72,10 +72,23 @@ std::string take_text(gss_buffer_desc& buffer) {
   return text;
 }
 
-std::string display_name(gss_name_t name) {
+OM_uint32 import_principal(OM_uint32& minor, const std::string& text, gss_name_t& name) {
+  gss_buffer_desc buffer{text.size(), const_cast<char*>(text.data())};
+  return gss_import_name(&minor, &buffer, GSS_KRB5_NT_PRINCIPAL_NAME, &name);
+}
+
+// Adds the default realm to a name that has none. Empty if it is no principal.
+std::string with_realm(const std::string& principal) {
   OM_uint32 minor = 0;
+  gss_name_t given = GSS_C_NO_NAME;
+  gss_name_t full = GSS_C_NO_NAME;
   gss_buffer_desc text{};
-  return GSS_ERROR(gss_display_name(&minor, name, &text, nullptr)) ? "" : take_text(text);
+  const bool failed = GSS_ERROR(import_principal(minor, principal, given)) ||
+                      GSS_ERROR(gss_canonicalize_name(&minor, given, gss_mech_krb5, &full)) ||
+                      GSS_ERROR(gss_display_name(&minor, full, &text, nullptr));
+  gss_release_name(&minor, &given);
+  gss_release_name(&minor, &full);
+  return failed ? "" : take_text(text);
 }
 
 std::string_view realm_of(std::string_view principal) {
@@ -96,11 +109,9 @@ class KerberosKey {
 
   tl::expected<void, std::string> load(const SaslServerOptions& options) {
     OM_uint32 minor = 0;
-    gss_buffer_desc principal{options.principal.size(),
-                              const_cast<char*>(options.principal.data())};
     gss_key_value_element_desc keytab{"keytab", options.keytab.c_str()};
     const gss_key_value_set_desc store{1, &keytab};
-    if (GSS_ERROR(gss_import_name(&minor, &principal, GSS_KRB5_NT_PRINCIPAL_NAME, &name_)) ||
+    if (GSS_ERROR(import_principal(minor, options.principal, name_)) ||
         GSS_ERROR(gss_acquire_cred_from(&minor, name_, GSS_C_INDEFINITE, gss_mech_set_krb5,
                                         GSS_C_ACCEPT, &store, &credential_, nullptr, nullptr))) {
       OM_uint32 ignored = 0;
@@ -161,7 +172,7 @@ class ServerExchange : public cyrus::Exchange {
                                 input.empty() ? nullptr : input.c_str(), input.size(), &reply,
                                 &size);
     if (status == SASL_OK) {
-      user_ = is_kerberos() ? kerberos_user() : digest_user();
+      user_ = is_kerberos() ? kerberos_user() : authenticated_name();
       if (user_.empty()) return tl::make_unexpected("the SASL login names no user");
     }
     return outcome(status, reply, size);
@@ -170,22 +181,16 @@ class ServerExchange : public cyrus::Exchange {
  private:
   bool is_kerberos() const { return !options_->keytab.empty(); }
 
-  const void* property(int id) const {
-    const void* value = nullptr;
-    return sasl_getprop(connection_, id, &value) == SASL_OK ? value : nullptr;
+  std::string authenticated_name() const {
+    const void* name = nullptr;
+    const bool known = sasl_getprop(connection_, SASL_AUTHUSER, &name) == SASL_OK;
+    return known ? static_cast<const char*>(name) : "";
   }
 
-  std::string digest_user() const {
-    const void* name = property(SASL_AUTHUSER);
-    return name == nullptr ? "" : static_cast<const char*>(name);
-  }
-
-  // Cyrus's own name for the user lacks the realm.
+  // Cyrus leaves out the default realm, which ZooKeeper keeps.
   std::string kerberos_user() const {
-    std::string principal =
-        display_name(static_cast<gss_name_t>(const_cast<void*>(property(SASL_GSS_PEER_NAME))));
-    const std::string server =
-        display_name(static_cast<gss_name_t>(const_cast<void*>(property(SASL_GSS_LOCAL_NAME))));
+    std::string principal = with_realm(authenticated_name());
+    const std::string server = with_realm(options_->principal);
     const size_t at = principal.rfind('@');
     // Shortened, another realm's user would pass for one of ours.
     if (at == std::string::npos || realm_of(principal) != realm_of(server)) return principal;
