@@ -257,7 +257,8 @@ void Frontend::take_credentials(Client& client, wire::RequestHeader header, std:
     accepted = !step.failed && std::ranges::all_of(step.identities, [&](const auto& identity) {
       return add_identity(client, identity, settings);
     });
-    if (accepted) token = std::move(step.token);
+    // Java's GSSAPI client sends nothing more until the login ends with a null token.
+    if (accepted && (step.identities.empty() || !step.token.empty())) token = std::move(step.token);
   }
   proposals_.caller_changed();
 
