@@ -35,7 +35,7 @@ constexpr Entry kEntries[] = {
     {{"get", "getData", {}}, get, Needs::kANodeEach},
     {{"set", "setData", {}}, set, Needs::kANodeEach},
     {{"mixed", "90% getData, 10% setData", {}}, mixed, Needs::kANodeEach},
-    {{"create", "create", {}}, create},
+    {{"create", "create", {30, 64, kMostNodes}}, create},
     {{"multi", "multi of 10 setData", {30, 16}}, multi, Needs::kANodeEach},
     {{"children", "getChildren", {30, 8, 1000, 1}}, children, Needs::kAnyNodes},
     {{"lock", "hand one lock from session to session", {30, 1, 1, 1}}, lock},
@@ -168,7 +168,7 @@ tl::expected<Report, std::string> run(const Options& options) {
     servers.push_back(std::move(*endpoint));
   }
   raise_limit_of_open_files();
-  Nodes nodes(options.root, shape.parents, options.value_size, std::move(*acl));
+  Nodes nodes(options.root, shape, options.value_size, std::move(*acl));
   return run(options, **entry, shape, servers, nodes);
 }
 

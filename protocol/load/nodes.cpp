@@ -6,13 +6,15 @@
 
 namespace qfs::load {
 
-Nodes::Nodes(std::string root, uint32_t parents, uint32_t value_size, wire::AclList acl)
+Nodes::Nodes(std::string root, const Shape& shape, uint32_t value_size, wire::AclList acl)
     : root_(std::move(root)),
-      parents_(parents),
+      parents_(shape.parents),
       value_size_(value_size),
       acl_(std::move(acl)),
       path_(parent_path(0) + "/n-00000000"),
-      text_((size_t{1} << kTextBits) + size_t{2} * value_size, '\0') {
+      // A few nodes' text stays in the cache; that of many is too long for a snapshot to compress.
+      text_bits_(shape.nodes <= 10'000 ? 14 : 22),
+      text_((size_t{1} << text_bits_) + size_t{2} * value_size, '\0') {
   std::mt19937_64 random;  // Unseeded: a later run expects the same values.
   uint64_t bits = 0;
   for (size_t i = 0; i < text_.size(); ++i) {

@@ -13,7 +13,7 @@ namespace qfs::load {
 
 class Nodes {
  public:
-  Nodes(std::string root, uint32_t parents, uint32_t value_size, wire::AclList acl);
+  Nodes(std::string root, const Shape& shape, uint32_t value_size, wire::AclList acl);
 
   const std::string& root() const { return root_; }
   const wire::AclList& acl() const { return acl_; }
@@ -34,7 +34,7 @@ class Nodes {
   // `size` may be up to twice the usual one.
   std::string_view value(uint32_t node, int32_t version, uint32_t size) const {
     const uint32_t mixed = (node + static_cast<uint32_t>(version) * 0x10001) * 0x9e3779b1;
-    return {text_.data() + (mixed >> (32 - kTextBits)), size};
+    return {text_.data() + (mixed >> (32 - text_bits_)), size};
   }
   std::string_view value(uint32_t node, int32_t version) const {
     return value(node, version, value_size_);
@@ -42,28 +42,29 @@ class Nodes {
 
   // Whether this is the right reply to a request for that node.
   bool is_data(Reply& reply, uint32_t node, int32_t version) const {
-    std::string_view data;
-    wire::Stat stat;
-    return reply.holds(data, stat) && has(stat, version) && data == value(node, version);
+    return reply.body.take<uint32_t>() == value_size_ &&
+           reply.body.take_bytes(value_size_) == value(node, version) && is_stat(reply, version);
   }
   bool is_stat(Reply& reply, int32_t version) const {
-    wire::Stat stat;
-    return reply.holds(stat) && has(stat, version);
+    return take_stat(reply, version) && reply.holds();
   }
   bool is_path(Reply& reply, uint32_t node) {
     std::string_view created;
     return reply.holds(created) && created == path(node);
   }
-  bool has(const wire::Stat& stat, int32_t version) const {
-    return stat.version == version && static_cast<uint32_t>(stat.data_length) == value_size_;
+  bool take_stat(Reply& reply, int32_t version) const {
+    const std::string_view stat = reply.body.take_bytes(wire::Stat::kEncodedSize);
+    return !stat.empty() && wire::load<int32_t>(&stat[kVersionAt]) == version &&
+           wire::load<uint32_t>(&stat[kDataLengthAt]) == value_size_;
   }
 
   static constexpr size_t kDigits = 8;
   static constexpr size_t kNameSize = kDigits + 2;
 
  private:
-  // Values are windows into this much random text, so a snapshot cannot compress them away.
-  static constexpr int kTextBits = 22;
+  // Where a Stat's fields are in its bytes. Decoding them all would double the cost of a read.
+  static constexpr size_t kVersionAt = 32;
+  static constexpr size_t kDataLengthAt = 52;
 
   static void put_digits(char* at, uint32_t number) {
     // Gives each hexadecimal digit a byte of its own, and turns all eight into text at once.
@@ -81,7 +82,8 @@ class Nodes {
   uint32_t value_size_;
   wire::AclList acl_;
   std::string path_;
-  std::string text_;
+  int text_bits_;
+  std::string text_;  // Random. Values are windows into it.
 };
 
 // A request that is encoded once, and then copied for each node.

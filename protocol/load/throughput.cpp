@@ -110,9 +110,8 @@ Report multi(Job& job) {
   const auto check = [&](Session& session, uint64_t, Reply& reply) {
     wire::MultiHeader header;
     for (uint32_t i = 0; i < kPartsOfMulti; ++i) {
-      wire::Stat stat;
-      if (!reply.body.read(header, stat) || header.op != wire::Op::kSetData || header.error != 0 ||
-          !job.nodes.has(stat, checking.step(session, true).version)) {
+      if (!reply.body.read(header) || header.op != wire::Op::kSetData || header.error != 0 ||
+          !job.nodes.take_stat(reply, checking.step(session, true).version)) {
         return false;
       }
     }

@@ -44,7 +44,7 @@ TEST(Meter, CountsNothingDuringTheWarmUp) {
 }
 
 TEST(Template, GivesTheBytesOfTheCodec) {
-  Nodes nodes("/root", 1000, 17, wire::open_acl());
+  Nodes nodes("/root", {.parents = 1000}, 17, wire::open_acl());
   const Template create = Template::create(nodes);
   for (const uint32_t node : {0U, 9U, 0x01234567U, 0x89abcdefU, 0xffffffffU}) {
     std::string bytes(create.size(), '\0');
