@@ -106,7 +106,7 @@ void Node::count_votes(const Candidate& candidate) {
   } else if (has_quorum(candidate)) {
     if (candidate.trial) {
       if (candidate.ticks >= ticks_to_hold_back(candidate)) begin_election(candidate.chosen);
-    } else if (durable_epoch_ == epoch()) {
+    } else if (durable_promises_.epoch == epoch()) {
       // A lone voter waits for nobody else. If it led sooner, it could lead in this epoch again
       // after a crash, and give its observers two different entries for one position.
       become_leader();

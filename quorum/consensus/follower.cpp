@@ -24,8 +24,8 @@ void Node::flush(Follower& follower) {
     // epoch takes a quorum in the one before, so a forgotten vote lies at most one ahead.
     promises_.whole = true;
     promises_.voted_for = kMayHaveVotedAhead;
-    follower.owes_reply = true;
   }
+  follower.owes_reply |= durable_promises_.whole && !follower.told.whole;
   if (follower.owes_reply || durable > follower.told.durable) reply(follower, std::nullopt);
 }
 
@@ -35,7 +35,8 @@ void Node::reply(Follower& follower, std::optional<Position> mismatch_hint) {
   reply.hint = mismatch_hint.value_or(Position());
   reply.matched = follower.matched;
   reply.durable = std::min(follower.matched, log_.durable());
-  reply.whole = promises_.whole;
+  // Once the leader relies on this member, a crash must not take its vote away.
+  reply.whole = durable_promises_.whole;
   follower.owes_reply = false;
   send(follower.leader, reply);
 }

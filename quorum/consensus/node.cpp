@@ -13,6 +13,7 @@ Node::Node(Config config, const Recovered& recovered)
       committed_(recovered.committed),
       random_(config_.seed),
       written_promises_(promises_),
+      durable_promises_(promises_),
       written_committed_(committed_) {
   // After damage the promises can be older than the log.
   if (log_.last().epoch > epoch()) enter_epoch(log_.last().epoch);
@@ -95,7 +96,7 @@ std::optional<Write> Node::take_write() {
 void Node::write_done() {
   QFS_CHECK(writing_);
   writing_ = false;
-  durable_epoch_ = written_promises_.epoch;
+  durable_promises_ = written_promises_;
   log_.end_write();
   for (auto& envelope : std::exchange(after_this_write_, {})) {
     if (linked_.contains(envelope.to)) output_.messages.push_back(std::move(envelope));

@@ -152,7 +152,7 @@ class Node {
   std::minstd_rand random_;
 
   Promises written_promises_;
-  Epoch durable_epoch_ = 0;  // As of the last write.
+  Promises durable_promises_;
   Index written_committed_;
   bool writing_ = false;
   bool idle_ = false;  // No write has begun since the last tick.
