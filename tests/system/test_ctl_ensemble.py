@@ -1,6 +1,10 @@
 """quorumctl's verbs for a running ensemble."""
 
 import json
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -103,3 +107,48 @@ def test_a_lock_outlasts_a_leader_but_not_the_quorum(ensemble, tmp_path):
     wait_until(holder.log)
     ensemble.leader().pause()
     assert holder.wait() == LOST
+
+
+def test_read_only_mode_over_ipv6(make_ensemble):
+    ensemble = make_ensemble(3, {"readonlymode.enabled": True}, server=QUORUMD, host="::1")
+    ctl = Ctl(ensemble[1].address, "--read-only")
+    ctl("create", "/a", "kept")
+    ensemble[2].kill()
+    ensemble[3].kill()
+    wait_until(lambda: ensemble[1].mode() == "read-only")
+    assert ctl("get", "/a") == "kept"
+    assert "read-only" in ctl.fails(UNAVAILABLE, "set", "/a", "x")
+
+
+@pytest.mark.slow
+def test_no_two_commands_hold_a_lock_whatever_fails(ensemble, tmp_path):
+    # The kernel's lock is the witness: it is free only when the last holder's processes are gone.
+    turn = ("flock", "-n", "-E", 99, "witness", "sh", "-c",
+            'trap "" TERM; echo $QUORUMFS_FENCE >> fences; sleep 0.0$(($$ % 10)); '
+            '[ $((QUORUMFS_FENCE % 20)) != 0 ] || sleep 3')
+    ctl, faults_over = Ctl(ensemble.hosts, "--session-timeout", 2000), threading.Event()
+
+    def contend():
+        codes = set()
+        while not faults_over.is_set():
+            codes.add(ctl.run("lock", "/l", "--", *turn, cwd=tmp_path).returncode)
+        return codes
+
+    choices = random.Random(1)
+    with ThreadPoolExecutor(4) as pool:
+        contenders = [pool.submit(contend) for _ in range(4)]
+        try:
+            for _ in range(12):
+                victims = choices.sample(ensemble.members, choices.choice([1, 1, 2]))
+                harm, heal = choices.choice([("kill", "start"), ("pause", "resume")])
+                for victim in victims:
+                    getattr(victim, harm)()
+                time.sleep(choices.uniform(0.2, 3))
+                for victim in victims:
+                    getattr(victim, heal)()
+                time.sleep(1)
+        finally:
+            faults_over.set()
+    assert set().union(*(contender.result() for contender in contenders)) <= {0, LOST}
+    fences = [int(line) for line in (tmp_path / "fences").read_text().split()]
+    assert len(fences) > 10 and fences == sorted(set(fences))
