@@ -101,7 +101,7 @@ class Writer {
     std::visit([this](const auto& value) { this->put(value); }, choice);
   }
   template <Record T>
-  void put(const T& record) {
+  [[gnu::flatten]] void put(const T& record) {
     if constexpr (requires { T::kEncodedSize; }) {
       char* at = out_.extend(T::kEncodedSize);
       for_each_member<T>([&](auto member) { at = store(at, record.*member.pointer); });

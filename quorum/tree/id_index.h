@@ -7,6 +7,11 @@
 
 namespace qfs::tree {
 
+inline void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");  // Else GCC takes the caller for one without effect, and drops the call.
+}
+
 // Finds non-zero ids by the hash of a key that is kept elsewhere. It is many small tables with
 // linear probing, so that growing one takes no noticeable pause.
 class IdIndex {
@@ -28,7 +33,7 @@ class IdIndex {
 
   void prefetch(uint64_t hash) const {
     const Shard& shard = shards_[hash >> kShardShift];
-    __builtin_prefetch(shard.slots.data() + shard.home(tag_of(hash)));
+    prefetch_line(shard.slots.data() + shard.home(tag_of(hash)));
   }
 
  private:

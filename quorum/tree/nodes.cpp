@@ -11,6 +11,7 @@ using Kind = Lifetime::Kind;
 
 NodeId Nodes::child(NodeId parent, std::string_view name) const {
   return by_name_.find(secret_hash(name, parent), [&](NodeId id) {
+    prefetch(id);
     return records_[id]->parent == parent && records_[id]->name() == name;
   });
 }

@@ -75,6 +75,14 @@ class Nodes {
   // Between these two, on an empty tree, insert() takes no longer for a deep node.
   void begin_loading() { loading_ = true; }
   void end_loading();
+
+  // Hints that a node will soon be wanted.
+  void prefetch(NodeId id) const {
+    constexpr size_t kCacheLine = 64;
+    if (id >= end() || !exists(id)) return;
+    const auto* bytes = reinterpret_cast<const char*>(records_[id]);
+    for (size_t line = 0; line < 3; ++line) prefetch_line(bytes + line * kCacheLine);
+  }
   void prefetch_child(NodeId parent, std::string_view name) const;
 
   void observe(Observer* observer) { observer_ = observer; }

@@ -11,6 +11,7 @@ using Kind = Lifetime::Kind;
 
 constexpr uint64_t kFormat = 1;
 constexpr size_t kMaxVarintSize = 10;
+constexpr NodeId kLookAhead = 8;
 constexpr size_t kDecodeBatch = 16;
 
 // A record's first number.
@@ -70,6 +71,7 @@ std::string SnapshotEncoder::next_chunk(size_t max_bytes) {
   for (; (pending_.empty() || pending_.size() < max_bytes) && nodes_written_ < node_count_;
        ++cursor_) {
     QFS_CHECK(cursor_ < settled_.size());
+    nodes_.prefetch(cursor_ + kLookAhead);
     if (nodes_.exists(cursor_)) before_change(cursor_);
   }
   size_t size = 0;
