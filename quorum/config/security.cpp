@@ -109,15 +109,6 @@ void read_providers(Keys& keys, tree::Rules& rules) {
   }
 }
 
-Result<security::SaslServerOptions> read_jaas(const std::string& path, const std::string& section,
-                                              const ReadFile& read_file) {
-  return read_file(path).and_then([&](const std::string& bytes) {
-    return security::parse_jaas(bytes)
-        .and_then([&](const auto& jaas) { return security::sasl_server_options(jaas, section); })
-        .map_error([&](const std::string& why) { return path + ": " + why; });
-  });
-}
-
 void read_sasl(Keys& keys, const ReadFile& read_file, Config& config) {
   for (const std::string& key : keys.starting_with("superUser")) {
     config.clients.sasl_super_users.insert(keys.text(key));
@@ -132,8 +123,18 @@ void read_sasl(Keys& keys, const ReadFile& read_file, Config& config) {
     config.notes.push_back(fmt::format("no SASL login can succeed until {} is set here", kJaasKey));
     return;
   }
-  auto options = read_jaas(path, section, read_file);
-  if (!options) return keys.fail(kJaasKey, options.error());
+  const auto bytes = read_file(path);
+  if (!bytes) return keys.fail(kJaasKey, bytes.error());
+  const auto jaas = security::parse_jaas(*bytes);
+  if (!jaas) return keys.fail(kJaasKey, path + ": " + jaas.error());
+  // As in ZooKeeper: one file often serves many programs, and may have nothing for the server.
+  if (section == "Server" && !jaas->contains(section)) {
+    config.notes.push_back(
+        fmt::format("no SASL login can succeed: {} has no Server section", path));
+    return;
+  }
+  auto options = security::sasl_server_options(*jaas, section);
+  if (!options) return keys.fail(kJaasKey, path + ": " + options.error());
   options->remove_host = remove_host;
   options->remove_realm = remove_realm;
   config.clients.sasl = std::move(*options);

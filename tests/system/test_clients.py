@@ -189,3 +189,13 @@ def test_curator_recipes_through_failovers(ensemble):
             assert curator.communicate(timeout=DEADLINE)[0] == "done\n"
         finally:
             curator.kill()
+
+
+def test_the_empty_jaas_file_of_kazoos_harness_lets_the_server_start(make_ensemble, tmp_path):
+    (tmp_path / "jaas.conf").touch()
+    member = make_ensemble(1, {
+        "authProvider.1": "org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
+        "java.security.auth.login.config": tmp_path / "jaas.conf"})[1]
+    client = member.wire()
+    client.ok(records.create("/sasl", acl=[(31, "sasl", "ann")]))
+    assert client.call(records.Request(records.Op.SASL, records.buffer(b""))).err != 0

@@ -5,6 +5,7 @@ The requests stay out of the cases where 3.8.0 differs from 3.9, which test_oper
 
 import base64
 import hashlib
+import itertools
 import random
 from collections import Counter
 
@@ -139,7 +140,12 @@ class Side:
     def call(self, session, request):
         """The reply, and the events that each session has had by then."""
         reply = self.clients[session].call(request)
-        return reply.err, self._comparable(reply.value), self.events()
+        value = reply.value
+        if request.op == Op.GET_ACL and value:
+            # One `auth` entry becomes one for each identity, in no particular order.
+            runs = itertools.groupby(value[0], key=lambda entry: entry[:2])
+            value = [sorted(run) for _, run in runs], value[1]
+        return reply.err, self._comparable(value), self.events()
 
     def events(self):
         for client in self.clients:

@@ -113,7 +113,7 @@ def test_a_member_that_was_away_catches_up(make_ensemble, by_snapshot):
     client.all_ok((records.set_data("/199", bytes(10000)) for _ in range(rewrites)), window=50)
     absent.start()
     assert len(agreed_tree(ensemble)) == 105
-    assert (int(absent.mntr()["zk_quorumfs_snapshots_received_total"]) > 0) == by_snapshot
+    assert (f"sending a snapshot to member {absent.id}" in ensemble.leader().log()) == by_snapshot
     expected = read_tree(absent)
     absent.kill()
     assert_same_tree(read_tree(absent.start().wait_serving()), expected)
