@@ -97,7 +97,7 @@ Status Mount::make_session() {
       fuse_session_new(&arguments, &Operations::table(), sizeof(fuse_lowlevel_ops), &operations_);
   fuse_opt_free_args(&arguments);
   free(joined);
-  if (session_ == nullptr) return tl::unexpected("bad options; see --help");
+  if (session_ == nullptr) return tl::unexpected<std::string>("bad options; see --help");
   return {};
 }
 
@@ -105,7 +105,7 @@ Status Mount::connect() {
   const vfs::Task<> starting = operations_.vfs().start();
   run_until([&] { return stopping_ || !starting.running(); },
             std::max<Clock::duration>(options_.settings.timeout, 2s));
-  if (stopping_) return tl::unexpected("stopped before any server answered");
+  if (stopping_) return tl::unexpected<std::string>("stopped before any server answered");
   if (!starting.running() && starting.progress().error == 0) return {};
   if (starting.running() || client_.state() == client::State::kAuthFailed) {
     const std::string& why = client_.last_failure();
@@ -175,7 +175,7 @@ void Mount::on_replayed() {
   if (status == Replayer::Status::kDone) operations_.vfs().core.announcer.replayed();
   if (status != Replayer::Status::kDead) return;
   // Without it, watchers would silently stop hearing of changes.
-  status_ = tl::unexpected("the replay process has died");
+  status_ = tl::unexpected<std::string>("the replay process has died");
   stopping_ = true;
   replay_watch_.reset();
 }

@@ -180,7 +180,8 @@ Status Parser::find_mountpoint() {
 
 tl::expected<Options, std::string> Parser::finish() {
   if (options_.action != Options::Action::kMount) return options_;
-  if (positional_.size() != 2) return tl::unexpected("expected SERVERS and MOUNTPOINT; see --help");
+  if (positional_.size() != 2)
+    return tl::unexpected<std::string>("expected SERVERS and MOUNTPOINT; see --help");
   options_.servers = positional_[0];
   auto client = client::parse_connect_string(options_.servers);
   if (!client) return tl::unexpected(client.error());
@@ -217,7 +218,7 @@ tl::expected<Options, std::string> parse_options(int argc, char** argv) {
   fuse_args arguments = FUSE_ARGS_INIT(argc, argv);
   const int result = fuse_opt_parse(&arguments, &progress, nullptr, take);
   fuse_opt_free_args(&arguments);
-  if (result != 0) return tl::unexpected("-o needs a value");
+  if (result != 0) return tl::unexpected<std::string>("-o needs a value");
   return progress.status.and_then([&] { return progress.parser.finish(); });
 }
 

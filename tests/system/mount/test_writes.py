@@ -1,0 +1,207 @@
+"""One write is one version, and nothing is lost in silence."""
+
+import os
+import select
+import subprocess
+import sys
+from errno import EDQUOT, EEXIST, EFBIG, EROFS, ESTALE
+
+import pytest
+
+from harness import wait_until
+from mount_helpers import fails_with, finish, open_to_write, value
+
+WRITERS = {
+    "echo": "echo one; echo two",
+    "printf": r"printf 'one\ntwo\n'",
+    "programs": "/bin/echo one; /bin/echo two",
+    "script": "sh -c '/bin/echo one; sleep 0.05; echo two'",
+    "pipe": r"printf 'one\ntwo\n' | cat",
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_one_redirection_is_one_version(mount, zk, writer):
+    for version in range(3):
+        mount.sh(f"{{ {WRITERS[writer]}; }} > f")
+        assert value(zk, "/f") == (b"one\ntwo\n", version)
+    assert "committed" not in mount.log()
+
+
+def test_other_ways_to_write(mount, zk, tmp_path):
+    (tmp_path / "source").write_text("copied")
+    zk.create("/f", b"old")
+    for version, (script, data) in enumerate([
+            (f"cp {tmp_path}/source f", b"copied"), ("echo tee | tee f > /dev/null", b"tee\n"),
+            ("/bin/echo program > f", b"program\n"), ("truncate -s 3 f", b"pro"), (": > f", b""),
+            ("node -e 'fs.writeFileSync(`f`, `node`)'", b"node")], 1):
+        mount.sh(script)
+        assert value(zk, "/f") == (data, version)
+
+
+def test_a_descriptor_passed_to_a_child_commits_when_the_child_is_done(mount, zk):
+    zk.create("/f", b"old")
+    with open(mount / "f", "w") as file:
+        child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    assert value(zk, "/f") == (b"old", 0)
+    child.communicate(b"new")
+    assert value(zk, "/f") == (b"new", 1)
+
+
+def test_nobody_sees_a_draft(mount, zk):
+    zk.create("/old", b"old")
+    files = [open_to_write(mount / name) for name in ("old", "new")]
+    for file in files:
+        os.write(file, b"partial")
+        assert os.fstat(file).st_size == 7
+    assert mount.sh("ls; cat old; stat -c ' %s' old; ! test -e new") == "old\nold 3\n"
+    for file in files:
+        os.close(file)
+    assert value(zk, "/new") == (b"partial", 0)
+    assert mount.sh("cat old new") == "partialpartial"
+
+
+def test_fsync_commits(mount, zk):
+    with open(mount / "f", "wb", buffering=0) as file:
+        file.write(b"1")
+        os.fsync(file)
+        assert value(zk, "/f") == (b"1", 0)
+    assert value(zk, "/f") == (b"1", 0)
+
+
+def test_the_next_read_sees_the_write(mount):
+    mount.sh('for i in {1..500}; do echo $i > f; read -r seen < f; test "$seen" = $i; done')
+
+
+def test_too_much_data_keeps_the_old_value(mount, zk):
+    mount.sh("head -c 1000000 /dev/zero > f")
+    for script in ("head -c 2000000 /dev/zero > f", "head -c 100000 /dev/zero >> f"):
+        result = mount.run(script)
+        assert result.returncode != 0 and "File too large" in result.stderr
+    with fails_with(EFBIG):
+        os.truncate(mount / "f", 2 << 20)
+    assert value(zk, "/f") == (bytes(1000000), 0)
+
+
+def test_a_quota_refuses_the_write_and_not_the_close(mount, zk, server, subtree):
+    zk.create("/f", b"old")
+    admin = server.client()
+    quota = f"/zookeeper/quota{subtree}"
+    admin.create(f"{quota}/zookeeper_limits",
+                 b"count=-1,bytes=-1=;byteHardLimit=100;countHardLimit=2", makepath=True)
+    admin.create(f"{quota}/zookeeper_stats", b"count=0,bytes=0")
+    file = open_to_write(mount / "f")
+    with fails_with(EDQUOT):
+        os.write(file, bytes(200))
+    os.close(file)
+    with fails_with(EDQUOT):
+        open_to_write(mount / "new")
+    assert value(zk, "/f") == (b"old", 0)
+    (mount / "f").write_bytes(bytes(90))
+
+
+def test_a_read_only_mount(make_mount, zk):
+    zk.create("/f", b"x")
+    mount = make_mount("ro")
+    for change in (lambda: (mount / "f").write_text("y"), (mount / "d").mkdir, (mount / "f").unlink,
+                   (mount / "new").touch, lambda: mount.set("f", "cas", "0:y"),
+                   lambda: (mount / "f").chmod(0o600), lambda: (mount / "f").rename(mount / "g")):
+        with fails_with(EROFS):
+            change()
+    assert (mount / "f").read_text() == "x"
+
+
+def test_a_change_in_place_needs_the_version_that_it_read(mount, zk):
+    zk.create("/f", b"aaaa")
+    mount.sh("printf b | dd of=f seek=1 bs=1 conv=notrunc status=none")
+    assert value(zk, "/f") == (b"abaa", 1)
+    events = open(mount / ".events")
+    file = os.open(mount / "f", os.O_RDWR)
+    os.write(file, b"c")
+    zk.set("/f", b"theirs")
+    with fails_with(ESTALE):
+        os.close(file)
+    assert value(zk, "/f") == (b"theirs", 2)
+    with events:
+        assert [events.readline() for _ in range(2)][1] == (
+            '{"type":"commit_failed","path":"/f","error":"ESTALE"}\n')
+    assert "/f is not committed" in mount.log()
+
+
+def test_exclusive_creation_has_one_winner(mount, other):
+    file = open_to_write(mount / "f", os.O_EXCL)
+    with fails_with(EEXIST):
+        open_to_write(other / "f", os.O_EXCL)
+    os.close(file)
+
+
+def test_two_creators_of_one_name_both_commit(mount, other, zk):
+    files = [open_to_write(host / "f", os.O_APPEND) for host in (mount, other)]
+    for file in files:
+        os.write(file, b"x")
+        os.close(file)
+    assert value(zk, "/f") == (b"xx", 1)
+
+
+def test_appends_from_two_mounts_lose_nothing(mount, other, zk):
+    script = "for i in {1..500}; do echo $HOST$i >> log; done"
+    for child in [mount.spawn(script, HOST="a"), other.spawn(script, HOST="b")]:
+        finish(child)
+    lines = zk.get("/log")[0].decode().split()
+    assert sorted(lines) == sorted(f"{host}{i}" for host in "ab" for i in range(1, 501))
+
+
+def test_one_open_reads_one_version_until_poll_has_told_of_another(mount, zk):
+    zk.create("/f", b"first")
+    with open(mount / "f", "rb", buffering=0) as file:
+        poller = select.poll()
+        poller.register(file, select.POLLPRI)
+        assert file.read(2) == b"fi" and poller.poll(0) == []
+        zk.set("/f", b"second")
+        mount.sync()
+        assert file.read() == b"rst" and os.pread(file.fileno(), 99, 0) == b"first"
+        assert poller.poll(60000) == [(file.fileno(), select.POLLPRI)]
+        assert os.pread(file.fileno(), 99, 0) == b"second" and poller.poll(0) == []
+        writer = mount.spawn("sleep 0.1; echo third > f")
+        assert poller.poll(60000) == [(file.fileno(), select.POLLPRI)]
+        finish(writer)
+
+
+def test_tail_follows_appends(mount, zk):
+    zk.create("/log", b"1\n")
+    tail = mount.spawn("tail -F -s 0.02 log")
+    assert tail.stdout.readline() == "1\n"
+    zk.set("/log", b"1\n2\n")
+    assert tail.stdout.readline() == "2\n"
+
+
+READERS = {
+    "cat": "for i in {1..200}; do cat f; echo; done",
+    "cp": "for i in {1..60}; do cp f copy; cat copy; echo; done",
+    "python": f"{sys.executable} -c 'for i in range(1500): print(open(\"f\").read())'",
+    "node": "node -e 'for (let i = 0; i < 1500; i++) console.log(fs.readFileSync(`f`, `utf8`))'",
+    "node-async": "node -e '(async () => { for (let i = 0; i < 500; i++)"
+                  " console.log(await fs.promises.readFile(`f`, `utf8`)) })()'",
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_racing_reader_gets_whole_values(mount, other, zk, reader):
+    values = {"SHORT": "s" * 7, "LONG": "l" * 9000}
+    zk.create("/f", values["SHORT"].encode())
+    writers = [host.spawn("while :; do printf $LONG > f; printf $SHORT > f; done", **values)
+               for host in (mount, other)]
+    wait_until(lambda: zk.exists("/f").version > 4)
+    seen = mount.sh(READERS[reader]).split("\n")[:-1]
+    assert {len(line) for line in seen} == {7, 9000}
+    assert set(seen) == set(values.values())
+    assert [writer.poll() for writer in writers] == [None, None]
+
+
+def test_reads_come_from_the_cache(mount, zk):
+    zk.create("/f", b"x")
+    mount.sh("cat f")
+    before = mount.counters()
+    mount.sh("for i in {1..100}; do read -r _ < f || test -s f; done")
+    assert mount.counters()["cache_misses"] == before["cache_misses"]
+    assert mount.counters()["requests"] - before["requests"] < 10
