@@ -150,11 +150,44 @@ class Recoverer {
     while (true) {
       const Result<> replayed = replay_segments();
       if (replayed) return {};
-      QFS_TRY(tolerate(replayed.error()));
-      QFS_TRY(clear_whole());
-      QFS_TRY(set_aside_segments_from(sound_.open));
-      QFS_TRY(manifest_->store(manifest_->promises(), sound_));
+      if (replayed.error().kind != Failure::Kind::kDamaged) return replayed;
+      const std::string culprit = numbered(kSegmentPrefix, sound_.open);
+      const bool is_there = log_.open(culprit).has_value();
+      const std::optional<Extent> rest = rest_that_suffices();
+      if (rest && (remedy_ == Remedy::kRepair || (remedy_ == Remedy::kHeal && !is_there))) {
+        notes_.push_back(replayed.error().message + "; a snapshot holds all that it held");
+        QFS_TRY(manifest_->store(manifest_->promises(), *rest));
+        if (is_there) QFS_TRY(set_aside(log_, {culprit}));
+      } else {
+        QFS_TRY(tolerate(replayed.error()));
+        QFS_TRY(clear_whole());
+        QFS_TRY(set_aside_segments_from(sound_.open));
+        QFS_TRY(manifest_->store(manifest_->promises(), sound_));
+      }
     }
+  }
+
+  // The log after the segment at fault, if the newest snapshot leaves no need for more.
+  std::optional<Extent> rest_that_suffices() {
+    const auto snapshots =
+        numbers_of(kSnapshotPrefix, data_.list().value_or(std::vector<std::string>()));
+    Extent rest = manifest_->extent();
+    if (snapshots.empty() || sound_.open >= rest.open) return std::nullopt;
+    rest.first = sound_.open + 1;
+    const auto base = rest.first == rest.open ? rest.closed_end : position_before(rest.first);
+    if (!base || base->index > snapshots.back()) return std::nullopt;
+    rest.base = *base;
+    return rest;
+  }
+
+  // Nothing unless the segment begins with a whole batch.
+  std::optional<Position> position_before(uint64_t segment) {
+    const std::string name = numbered(kSegmentPrefix, segment);
+    const auto file = log_.open(name);
+    if (!file) return std::nullopt;
+    BatchReader reader(**file, log_.path_of(name), segment, 0);
+    const Batch* batch = reader.next().value_or(nullptr);
+    return batch != nullptr ? std::optional(batch->previous) : std::nullopt;
   }
 
   // On failure, `sound_` is the part of the log before the segment at fault.
@@ -206,12 +239,9 @@ class Recoverer {
 
   // If a segment has been written to that the promises do not know, they are an old copy.
   Result<> check_unused(uint64_t segment) {
-    const std::string name = numbered(kSegmentPrefix, segment);
-    const auto file = log_.open(name);
-    if (!file) return {};
-    const Result<const Batch*> batch = BatchReader(**file, log_.path_of(name), segment, 0).next();
-    if (!batch || !*batch) return {};
-    return damage_at(data_.path_of(kManifestName), 0, fmt::format("it is older than {}", name));
+    if (!position_before(segment)) return {};
+    return damage_at(data_.path_of(kManifestName), 0,
+                     "it is older than " + numbered(kSegmentPrefix, segment));
   }
 
   Result<consensus::SnapshotInfo> read_numbered_snapshot(Index index) {

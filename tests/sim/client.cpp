@@ -1,5 +1,7 @@
 #include "tests/sim/client.h"
 
+#include "quorum/storage/snapshot.h"
+
 namespace qfs::sim {
 namespace {
 
@@ -112,6 +114,7 @@ void Client::act() {
     case 9: return lock_or_unlock();
     case 10: return stir();
     default:
+      if (random.one_in(8)) return back_up();
       if (!random.one_in(8)) return enqueue();
       stir();
       return ask(Op::kCloseSession, [this](const ReplyHeader&, Reader&) { forget_session(); });
@@ -221,6 +224,25 @@ void Client::stir() {
       return ask(Op::kCreate, {}, creation(path, CreateMode::kEphemeral));
     }
   }
+}
+
+void Client::back_up() {
+  const auto handler = [this, frontier = ledger_.frontier()](const ReplyHeader& reply, Reader& in) {
+    if (reply.error != Error::kOk) return;
+    const auto piece = in.take<wire::BackupPiece>();
+    Device device(0);
+    MemoryDisk disk(device, "backup");
+    disk.put("file", std::string(piece.bytes));
+    tree::Tree tree;
+    const auto read = storage::read_snapshot(
+        **disk.open("file"), "the backup",
+        [&](std::string_view chunk) { return tree.load_snapshot_chunk(chunk); });
+    stage_.require(read && tree.zxid() == piece.zxid && piece.zxid >= frontier,
+                   "c{} got a bad or stale backup", number_);
+    if (read) ledger_.saw_tree(0, tree);
+    ++stage_.tally["backup taken"];
+  };
+  ask(Op::kBackup, handler, int64_t{0});
 }
 
 void Client::finish() {

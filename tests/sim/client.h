@@ -36,6 +36,7 @@ class Client final : public Session {
   void set_and_enqueue(size_t key, bool is_doomed);
   void lock_or_unlock();
   void stir();
+  void back_up();
   void finish();
   std::string value_of(uint64_t number);
   void acknowledged(uint64_t number, Zxid frontier, const wire::ReplyHeader& reply);

@@ -4,7 +4,6 @@ import json
 import tarfile
 from pathlib import Path
 
-from harness import records
 from harness.trees import assert_same_tree, read_tree
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

@@ -203,6 +203,23 @@ TEST(Store, AnOlderSnapshotAndTheLogStandInForADamagedOne) {
   EXPECT_TRUE(rig.model.promises.whole);
 }
 
+TEST(Store, ASnapshotStandsInForADamagedSegmentBeforeIt) {
+  for (const bool may_repair : {false, true}) {
+    Rig rig;
+    fill(rig);
+    const Model expected = rig.model;
+    const std::string oldest = rig.log.files().begin()->first;
+    rig.log.files().at(oldest)->bytes[9] ^= 1;
+    rig.options.may_repair = may_repair;
+    if (!may_repair) {
+      ASSERT_PRED_FORMAT2(IsSubstring, oldest, complaint(rig.open()));
+      rig.log.erase(oldest);  // As its operator would.
+    }
+    ASSERT_OK(rig.open());
+    EXPECT_TRUE(rig.model == expected);
+  }
+}
+
 TEST(Store, AnOldCopyOfThePromisesIsDamage) {
   Rig rig;
   fill(rig);
