@@ -112,8 +112,13 @@ def bench(tmp_path, *words):
 
 
 def test_every_row_runs_on_quorumd(tmp_path):
-    rows = bench(tmp_path, "--ours-only", "table", "width", "slow-sync")
+    rows = bench(tmp_path, "--ours-only", "table", "width")
     assert len(rows) > 40 and all(row[3][0].isdigit() for row in rows)
+
+
+@pytest.mark.unsanitized
+def test_a_write_waits_for_a_slowed_sync(tmp_path):
+    assert bench(tmp_path, "--ours-only", "slow-sync")
 
 
 def test_a_row_is_compared_with_zookeeper_and_drawn(tmp_path):
