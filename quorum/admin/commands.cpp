@@ -60,7 +60,7 @@ Json json_srvr(Member& member, const Report& report) {
   stats["last_processed_zxid"] = member.replica().tree().zxid();
   stats["num_alive_client_connections"] = member.connection_count();
   Json answer = json_isro(member, report);
-  answer["version"] = kVersion;
+  answer["version"] = version();
   answer["node_count"] = node_count(member);
   answer["server_stats"] = std::move(stats);
   return answer;

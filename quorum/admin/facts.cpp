@@ -123,7 +123,7 @@ Facts monitored(Member& member, const Report& report) {
   const tree::Tree::Totals totals = member.replica().tree().totals();
   const LatencySummary latency = summarize(report.traffic);
   Facts facts{
-      {"version", std::string(kVersion)},
+      {"version", version()},
       {"server_state", std::string(replica::name_of(report.mode))},
       {"avg_latency", latency.average, "Mean milliseconds that a request took."},
       gauge("max_latency", latency.max, "Milliseconds that the slowest request took."),
@@ -224,7 +224,7 @@ Facts environment() {
   std::error_code ignored;
   const char* home = std::getenv("HOME");
   const auto megabytes = [](size_t bytes) { return fmt::format("{}MB", bytes >> 20); };
-  return {{"zookeeper.version", std::string(kVersion)},
+  return {{"zookeeper.version", version()},
           {"quorumfs.version", QUORUMFS_VERSION},
           {"host.name", system.nodename},
           {"os.name", system.sysname},

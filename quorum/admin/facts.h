@@ -10,12 +10,10 @@
 #include <vector>
 
 #include "quorum/admin/member.h"
+#include "quorum/admin/version.h"
 
 namespace qfs::admin {
 
-// Clients and tools choose features by the number, and want a dash after it.
-inline constexpr std::string_view kVersion =
-    "3.9.5-quorumfs-" QUORUMFS_VERSION ", built on 1970-01-01 00:00 UTC";
 inline constexpr std::string_view kNotServing =
     "This ZooKeeper instance is not currently serving requests";
 

@@ -51,7 +51,7 @@ std::string server_summary(Member& member, const Report& report, std::string_vie
   std::string text = fmt::format(
       "Zookeeper version: {}\n{}{}Latency min/avg/max: {}/{:.4f}/{}\nReceived: {}\nSent: {}\n"
       "Connections: {}\nOutstanding: {}\nZxid: {}\nMode: {}\nNode count: {}\n",
-      kVersion,
+      version(),
       report.mode == Mode::kReadOnly ? "READ-ONLY mode; serving only read-only clients\n" : "",
       clients, latency.min, latency.average, latency.max, traffic.received, traffic.sent,
       member.connection_count(), report.outstanding_requests, hex(member.replica().tree().zxid()),

@@ -17,7 +17,7 @@
 namespace qfs::server {
 namespace {
 
-constexpr auto kChorePeriod = std::chrono::milliseconds(250);
+constexpr auto kReportPeriod = std::chrono::milliseconds(250);
 constexpr auto kCertificatePeriod = std::chrono::seconds(1);
 // How long a member that has stopped waits for its clients to take their last replies.
 constexpr auto kFarewellTime = std::chrono::milliseconds(200);
@@ -42,7 +42,7 @@ class Server final : public replica::Host, public admin::Member {
 
   void run_until_stopped() {
     if (audit_) audit_->record_own("serverStart");
-    sd_notify(0, "READY=1");
+    notify("READY=1");
     loop_.run(config_.replica.heartbeat, [this] { tick(); }, [this] { end_turn(); });
     if (audit_) audit_->record_own("serverStop");
   }
@@ -172,10 +172,7 @@ class Server final : public replica::Host, public admin::Member {
     if (peers_) peers_->tick();
     replica_->tick();
     const auto time = Clock::now();
-    if (time >= next_chores_) {
-      next_chores_ = time + kChorePeriod;
-      tell_supervisor();
-    }
+    if (time >= next_report_) tell_supervisor();
     if (time >= next_certificate_check_ && (client_certificates_ || peer_certificates_)) {
       check_certificates();
     }
@@ -192,15 +189,21 @@ class Server final : public replica::Host, public admin::Member {
 
   void begin_stop() {
     spdlog::info("stopping");
-    sd_notify(0, "STOPPING=1");
+    notify("STOPPING=1");
     is_stopping_ = true;
     clients_->stop_listening();
     replica_->begin_stop();
   }
 
   void tell_supervisor() {
-    if (!is_supervised_) return;
-    sd_notify(0, fmt::format("WATCHDOG=1\nSTATUS={}", admin::status_line(*this)).c_str());
+    next_report_ = Clock::time_point::max();
+    notify("WATCHDOG=1\nSTATUS=" + admin::status_line(*this),
+           [this] { next_report_ = Clock::now() + kReportPeriod; });
+  }
+
+  // It blocks while systemd is busy, so it is kept off the loop.
+  void notify(std::string state, Task done = {}) {
+    chore_lane_.run([state = std::move(state)] { sd_notify(0, state.c_str()); }, std::move(done));
   }
 
   void check_certificates() {
@@ -226,7 +229,6 @@ class Server final : public replica::Host, public admin::Member {
 
   const config::Config& config_;
   const Clock::time_point started_at_ = Clock::now();
-  const bool is_supervised_ = std::getenv("NOTIFY_SOCKET") != nullptr;
   // Tasks that the loop never got to may refer to the disks and the replica, so it ends first.
   storage::Directories disks_;
   std::unique_ptr<replica::Replica> replica_;
@@ -241,7 +243,7 @@ class Server final : public replica::Host, public admin::Member {
   Lane chore_lane_{loop_, "chores"};
 
   std::string unsaved_config_;
-  Clock::time_point next_chores_;
+  Clock::time_point next_report_;
   Clock::time_point next_certificate_check_;
   Clock::time_point leave_at_ = Clock::time_point::max();
   bool is_stopping_ = false;

@@ -1,0 +1,224 @@
+"""Each limit, and clients that misbehave. The server must stay small, and serve the others."""
+
+import contextlib
+import os
+import random
+import re
+import resource
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import DEADLINE, WireClient, binary, records, wait_until
+from harness.records import Err
+
+MIB = 1 << 20
+LARGEST_REQUEST = MIB - 1
+MEMORY_CAP = 256 * MIB
+
+
+@pytest.fixture(params=[0, 2], ids=["one loop", "socket threads"])
+def make_server(request, make_ensemble):
+    """A server that dies if it allocates more than MEMORY_CAP."""
+    def make(config=(), limits=()):
+        member = make_ensemble(1, {"clientThreads": request.param, **dict(config)}, start=False)[1]
+        # A sanitizer reserves terabytes, and is there to find other faults.
+        is_sanitized = re.search(rb"__[at]san_init", Path(binary("quorumd")).read_bytes())
+        member.launcher = ["prlimit", *limits, *([] if is_sanitized else [f"--data={MEMORY_CAP}"])]
+        return member.start().wait_serving()
+    return make
+
+
+def is_refused(member, source="127.0.0.1"):
+    connection = socket.create_connection(member.endpoint, DEADLINE, (source, 0))
+    try:
+        member.ensemble.wire_clients.append(WireClient(connection))
+    except ConnectionError:
+        return True
+    return False
+
+
+def serves(client):
+    return client.ok(records.create("/served-", flags=records.SEQUENTIAL))
+
+
+@contextlib.contextmanager
+def flooding(client, request, reads_replies):
+    """Sends `request` without end; gives a list whose length is the number of MiB sent."""
+    frame = records.buffer(records.int32(1) + records.int32(request.op) + request.body)
+    burst = frame * (MIB // len(frame) + 1)
+    sent = []
+
+    def repeat(step):
+        with contextlib.suppress(OSError):
+            while step():
+                pass
+
+    steps = [lambda: sent.append(client.socket.sendall(burst)) is None]
+    steps += [lambda: client.socket.recv(MIB)] * reads_replies
+    threads = [threading.Thread(target=repeat, args=(step,)) for step in steps]
+    for thread in threads:
+        thread.start()
+    try:
+        yield sent
+    finally:
+        client.socket.shutdown(socket.SHUT_RDWR)
+        for thread in threads:
+            thread.join()
+
+
+def test_the_size_of_a_request(make_server):
+    member = make_server()
+    for length in LARGEST_REQUEST + 1, 2**31 - 1, -1:
+        client = member.wire()
+        client.socket.sendall(records.int32(length))
+        assert client.wait_closed() == []
+    client = member.wire()
+    client.send(records.multi(*[records.create(f"/{n}", bytes(1000)) for n in range(1100)]))
+    assert client.wait_closed() == []
+    assert member.wire().call(records.exists("/0")).err == Err.NO_NODE
+    assert "jute.maxbuffer" in member.log()
+
+
+def test_a_raised_limit_holds_between_members_too(make_ensemble):
+    ensemble = make_ensemble(3, {"jute.maxbuffer": 20 * MIB})
+    writer, reader = (member.wire() for member in ensemble.followers())
+    data = os.urandom(19 * MIB)
+    writer.ok(records.create("/large", data))
+    assert reader.all_ok([records.sync(), records.get_data("/large")])[1][0] == data
+
+
+def test_connections_from_one_address_and_from_all(make_server):
+    member = make_server({"maxClientCnxns": 3, "maxCnxns": 5})
+    for source, count in ("127.0.0.2", 3), ("127.0.0.3", 2):
+        for _ in range(count):
+            wait_until(lambda: not is_refused(member, source))
+        assert is_refused(member, source)
+    assert "127.0.0.2: maxClientCnxns has been reached" in member.log()
+    assert is_refused(member, "127.0.0.4")
+    member.ensemble.wire_clients[0].disconnect()
+    wait_until(lambda: not is_refused(member, "127.0.0.2"))
+
+
+def test_clients_cannot_take_the_descriptors_that_the_log_needs(make_server):
+    member = make_server({"snapCount": 10, "logSegmentBytes": 65536}, ["--nofile=50:100"])
+    client = member.wire()
+    assert 40 <= sum(not is_refused(member) for _ in range(120)) < 50
+    assert "the limit on open files" in member.log()
+    for number in range(50):
+        client.ok(records.create(f"/{number}", bytes(30000)))
+
+
+def test_accepting_resumes_after_a_lack_of_descriptors(make_server):
+    member = make_server()
+    client = member.wire()
+    usual = resource.prlimit(member.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(member.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+    with WireClient(member.endpoint, handshake=False) as late:
+        wait_until(lambda: "cannot accept a connection: Too many open files" in member.log())
+        client.ok(records.exists("/"))
+        resource.prlimit(member.pid, resource.RLIMIT_NOFILE, usual)
+        late.connect()
+        serves(late)
+
+
+def test_unfinished_handshakes_are_dropped(make_server):
+    member = make_server({"handshakeTimeoutMs": 1000})
+    client = member.wire()
+    stuck = []
+    for start in [b"", b"ru", b"\0", records.int32(44) + bytes(10)] * 100:
+        stuck.append(member.wire(handshake=False))
+        stuck[-1].socket.sendall(start)
+    serves(client)
+    assert all(each.wait_closed() == [] for each in stuck)
+    serves(client)
+
+
+def test_claims_of_large_frames_cost_no_memory(make_server):
+    member = make_server()
+    for _ in range(400):
+        member.wire().socket.sendall(records.int32(LARGEST_REQUEST) + b"x")
+    serves(member.wire())
+
+
+def test_a_client_that_reads_late_loses_nothing(make_server):
+    member = make_server()
+    slow, data = member.wire(), os.urandom(MIB // 2)
+    slow.ok(records.create("/large", data))
+    count = MEMORY_CAP // len(data) + 100
+    slow.send(*[records.get_data("/large")] * count)
+    serves(member.wire())
+    assert all(slow.receive().value[0] == data for _ in range(count))
+
+
+@pytest.mark.parametrize("limit", ["limit.unsentBytesPerClient", "limit.unsentBytes"])
+def test_a_watcher_that_never_reads_is_dropped(make_server, limit):
+    member = make_server({limit: MIB})
+    writer, watcher = member.wire(), member.wire()
+    path = "/" + "n" * 100000
+    writer.ok(records.create(path))
+    watcher.ok(records.add_watch(path))
+    writer.all_ok([records.set_data(path, b"")] * 300, window=20)
+    assert "over the limit on unsent bytes" in member.log()
+    assert len(watcher.wait_closed()) < 300
+
+
+def test_the_memory_of_watches(make_server):
+    member = make_server({"limit.watchBytes": MIB})
+    modest, greedy = member.wire(), member.wire()
+    modest.call(records.exists("/wanted", True))
+    with pytest.raises(ConnectionError):
+        greedy.all_ok(records.add_watch(f"/{number:01000}") for number in range(2000))
+    assert "over the limit on" in member.log() and member.mntr()["zk_watch_count"] == "1"
+    member.wire().ok(records.create("/wanted"))
+    assert modest.next_event().path == "/wanted"
+
+
+def test_the_number_of_identities(make_server):
+    client = make_server({"limit.identitiesPerClient": 4}).wire()
+    assert [client.call(records.auth("digest", b"%d:x" % number)).err for number in range(4)] == [
+        0, 0, 0, Err.AUTH_FAILED]
+
+
+@pytest.mark.parametrize("reads_replies", [True, False], ids=["reading", "never reading"])
+def test_floods_shut_out_nobody(make_server, reads_replies):
+    member = make_server()
+    client = member.wire()
+    client.ok(records.create("/target", bytes(100)))
+    with (flooding(member.wire(), records.get_data("/target"), reads_replies) as reads,
+          flooding(member.wire(), records.set_data("/target", b"x"), reads_replies) as writes):
+        wait_until(lambda: min(len(reads), len(writes)) >= (16 if reads_replies else 1))
+        for _ in range(30):
+            serves(member.wire())
+    serves(client)
+
+
+def test_the_last_reply_outlives_unread_input(make_server):
+    client = make_server().wire()
+    client.send(records.auth("unheard-of", b""))
+    client.socket.sendall(bytes(8 * MIB))
+    assert client.receive().err == Err.AUTH_FAILED
+
+
+def test_a_very_deep_path(make_server):
+    member = make_server({"snapCount": 1000}, ["--stack=262144"])
+    client = member.wire()
+    client.ok(records.add_watch("/", recursive=True))
+    assert client.call(records.create("/a" * 500000)).err == Err.NO_NODE
+    client.all_ok((records.create("/a" * depth) for depth in range(1, 4001)), window=50)
+    assert member.stop() == 0
+    count = records.Request(records.Op.GET_ALL_CHILDREN_NUMBER, records.buffer("/a"))
+    assert member.start().wait_serving().wire().ok(count) == 3999
+
+
+def test_random_bytes_harm_nobody(make_server):
+    member = make_server()
+    chance = random.Random(1)
+    for _ in range(200):
+        with WireClient(member.endpoint, handshake=chance.random() < 0.8) as client:
+            body = records.int32(1) + records.int32(chance.choice(list(records.Op)))
+            client.socket.sendall(records.buffer(body + chance.randbytes(chance.randrange(40)))
+                                  + chance.randbytes(chance.randrange(20)))
+    serves(member.wire())
