@@ -117,7 +117,7 @@ Json json_wchs(Member& member, const Report&) {
           {"num_total_watches", summary.watches}};
 }
 
-Json keyed_by_session(const auto& paths_by_session) {
+Json keyed_by_session(const PathsBySession& paths_by_session) {
   Json object = Json::object();
   for (const auto& [session, paths] : paths_by_session) object[std::to_string(session)] = paths;
   return object;
@@ -128,7 +128,11 @@ Json json_wchc(Member& member, const Report&) {
 }
 
 Json json_wchp(Member& member, const Report&) {
-  return {{"path_to_session_ids", by_path(watched_paths(member))}};
+  Json paths = Json::object();
+  for_each_watcher(member, [&](const std::string& path, wire::SessionId session, bool) {
+    paths[path].push_back(session);
+  });
+  return {{"path_to_session_ids", std::move(paths)}};
 }
 
 Json json_dump(Member& member, const Report&) {

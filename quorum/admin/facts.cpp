@@ -165,7 +165,8 @@ Facts own_metrics(Member& member, const Report& report) {
       gauge("quorumfs_is_leader", mode == Mode::kLeader || mode == Mode::kStandalone,
             "1 if it leads, or stands alone."),
       gauge("quorumfs_epoch", report.epoch, "Grows with each election."),
-      gauge("quorumfs_zxid_counter", zxid & 0xffffffff, "The lower half of the last applied zxid."),
+      gauge("quorumfs_zxid_in_epoch", zxid & 0xffffffff,
+            "The lower half of the last applied zxid."),
       gauge("quorumfs_peer_links", member.host_report().peer_links, "Links to other servers."),
       gauge("quorumfs_disk_full", report.disk_full, "1 while it waits for disk space."),
       gauge("quorumfs_disk_free_bytes",
@@ -260,38 +261,42 @@ std::vector<ConnectionFacts> connection_facts(Member& member) {
   return all;
 }
 
+void for_each_watcher(Member& member, const VisitWatcher& visit) {
+  std::optional<std::string> path;
+  wire::SessionId session = 0;
+  member.replica().for_each_watch([&](const replica::WatchReport& watch) {
+    const bool is_new_path = path != watch.path;
+    if (watch.kind == replica::WatchKind::kChild) return;
+    if (!is_new_path && watch.session == session) return;
+    path = watch.path;
+    session = watch.session;
+    visit(*path, session, is_new_path);
+  });
+}
+
 PathsBySession watched_paths(Member& member) {
   PathsBySession watches;
-  member.replica().for_each_watch([&](const replica::WatchReport& watch) {
-    if (watch.kind != replica::WatchKind::kChild) watches[watch.session].emplace(watch.path);
+  for_each_watcher(member, [&](const std::string& path, wire::SessionId session, bool) {
+    watches[session].push_back(path);
   });
   return watches;
 }
 
-std::map<std::string, std::vector<wire::SessionId>> by_path(const PathsBySession& watches) {
-  std::map<std::string, std::vector<wire::SessionId>> sessions;
-  for (const auto& [session, paths] : watches) {
-    for (const std::string& path : paths) sessions[path].push_back(session);
-  }
-  return sessions;
-}
-
 WatchSummary summarize_watches(Member& member) {
   boost::unordered_flat_set<wire::SessionId> sessions;
-  boost::unordered_flat_set<size_t> path_hashes;
-  size_t watches = 0;
-  member.replica().for_each_watch([&](const replica::WatchReport& watch) {
-    if (watch.kind == replica::WatchKind::kChild) return;
-    sessions.insert(watch.session);
-    path_hashes.insert(std::hash<std::string_view>()(watch.path));
-    ++watches;
+  WatchSummary summary;
+  for_each_watcher(member, [&](const std::string&, wire::SessionId session, bool is_new_path) {
+    sessions.insert(session);
+    summary.paths += is_new_path ? 1 : 0;
+    ++summary.watches;
   });
-  return {sessions.size(), path_hashes.size(), watches};
+  summary.connections = sessions.size();
+  return summary;
 }
 
-std::map<wire::SessionId, std::vector<std::string>> ephemerals_by_session(Member& member) {
+PathsBySession ephemerals_by_session(Member& member) {
   const tree::Tree& tree = member.replica().tree();
-  std::map<wire::SessionId, std::vector<std::string>> owned;
+  PathsBySession owned;
   for (const tree::Session& session : tree.sessions()) {
     if (auto paths = tree.ephemerals(session.id); !paths.empty()) {
       owned[session.id] = std::move(paths);

@@ -2,8 +2,8 @@
 
 // What four-letter words, JSON commands and metrics have in common, gathered once for all three.
 
+#include <functional>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -54,10 +54,14 @@ struct ConnectionFacts {
 };
 std::vector<ConnectionFacts> connection_facts(Member& member);
 
-// As in Apache, without child watches.
-using PathsBySession = std::map<wire::SessionId, std::set<std::string>>;
+// Path by path, in no order, since sorting a million would stall the member. As in Apache, child
+// watches are left out.
+using VisitWatcher =
+    std::function<void(const std::string& path, wire::SessionId session, bool is_new_path)>;
+void for_each_watcher(Member& member, const VisitWatcher& visit);
+
+using PathsBySession = std::map<wire::SessionId, std::vector<std::string>>;
 PathsBySession watched_paths(Member& member);
-std::map<std::string, std::vector<wire::SessionId>> by_path(const PathsBySession& watches);
 
 struct WatchSummary {
   size_t connections = 0;
@@ -66,6 +70,6 @@ struct WatchSummary {
 };
 WatchSummary summarize_watches(Member& member);
 
-std::map<wire::SessionId, std::vector<std::string>> ephemerals_by_session(Member& member);
+PathsBySession ephemerals_by_session(Member& member);
 
 }  // namespace qfs::admin

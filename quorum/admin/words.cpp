@@ -119,10 +119,10 @@ std::string word_wchc(Member& member, const Report&) {
 
 std::string word_wchp(Member& member, const Report&) {
   std::string text;
-  for (const auto& [path, sessions] : by_path(watched_paths(member))) {
-    text += printable(path) + '\n';
-    for (const wire::SessionId session : sessions) text += '\t' + hex(session) + '\n';
-  }
+  for_each_watcher(member, [&](const std::string& path, wire::SessionId session, bool is_new_path) {
+    if (is_new_path) text += printable(path) + '\n';
+    text += '\t' + hex(session) + '\n';
+  });
   return text + '\n';
 }
 

@@ -70,9 +70,10 @@ void note_caller(Client& client, const Settings& settings) {
   wire::Buffer record;
   wire::Writer(record).frame(wire::RequestHeader{0, kActAs}, client.caller);
   client.caller_record = record.view();
-  client.is_authorized = std::ranges::all_of(settings.required_schemes, [&](const auto& scheme) {
-    return has_scheme(client.caller, scheme);
-  });
+  client.is_authorized = settings.required_schemes.empty() ||
+                         std::ranges::any_of(settings.required_schemes, [&](const auto& scheme) {
+                           return has_scheme(client.caller, scheme);
+                         });
 }
 
 bool has_scheme(const tree::Caller& caller, std::string_view scheme) {

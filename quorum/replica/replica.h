@@ -47,6 +47,7 @@ class Replica {
   virtual const tree::Tree& tree() const = 0;
   virtual Report report() const = 0;
   virtual std::vector<ClientReport> clients() const = 0;  // By id.
+  // Path by path, and for each path client by client.
   virtual void for_each_watch(const std::function<void(const WatchReport&)>& visit) const = 0;
   virtual void reset_traffic() = 0;
   virtual void reset_client_traffic() = 0;

@@ -49,7 +49,7 @@ struct Settings {
   bool audit = false;
   std::string super_digest;                   // user:hash
   std::string digest_algorithm = "SHA1";      // As OpenSSL names it.
-  std::vector<std::string> required_schemes;  // A client must have an identity of each.
+  std::vector<std::string> required_schemes;  // A client must have an identity of one.
 
   // A snapshot is due after this many changes or bytes of log, but not before the log has grown by
   // half the size of the tree, so that the cost of snapshots stays in proportion to the writes.

@@ -89,6 +89,11 @@ bool Address::is_wildcard() const {
                              : IN6_IS_ADDR_UNSPECIFIED(&storage_.v6.sin6_addr);
 }
 
+bool Address::is_loopback() const {
+  return family() == AF_INET ? ntohl(storage_.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                             : IN6_IS_ADDR_LOOPBACK(&storage_.v6.sin6_addr);
+}
+
 Address Address::with_port(uint16_t port) const {
   Address changed = *this;
   changed.storage_.v4.sin_port = htons(port);
@@ -141,6 +146,8 @@ Socket dial(const Address& target, const std::vector<Address>& sources) {
   set_option(*made, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
   for (const Address& source : sources) {
     if (source.family() != target.family()) continue;
+    // Debian's /etc/hosts gives a machine's own name a loopback address.
+    if (source.is_loopback() && !target.is_loopback()) continue;
     if (bind(made->get(), source.with_port(0).native(), source.size()) == 0) break;
   }
   if (connect(made->get(), target.native(), target.size()) != 0 && errno != EINPROGRESS) {

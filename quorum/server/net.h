@@ -27,6 +27,7 @@ class Address {
   uint16_t port() const { return ntohs(storage_.v4.sin_port); }
   std::string text() const;
   bool is_wildcard() const;
+  bool is_loopback() const;
 
   int family() const { return storage_.any.sa_family; }
   const sockaddr* native() const { return &storage_.any; }

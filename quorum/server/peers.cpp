@@ -14,6 +14,7 @@ using std::chrono::milliseconds;
 constexpr size_t kLinksBeyondMembers = 64;
 constexpr milliseconds kRedialStep{25};
 constexpr milliseconds kLongestRedialWait{500};
+constexpr milliseconds kLookUpPatience{100};
 constexpr milliseconds kListenRetry{500};
 // Both sides dialled, and the other connection is the one to keep.
 constexpr std::string_view kCrossed = "crossed";
@@ -47,6 +48,7 @@ void Peers::listen() {
   resolve_then(loop_, own_.host, own_.quorum_port, [this, line = own_](const Addresses& found) {
     is_resolving_own_ = false;
     if (line == own_) open_port(found);
+    dial_missing();
   });
 }
 
@@ -112,11 +114,29 @@ void Peers::tick() {
     if (!link.tick(now, config_.silence_timeout)) on_lost(link, "it does not answer");
   }
   if (wants_port_ && !is_resolving_own_ && now >= next_listen_attempt_) listen();
-  // Holding the port shows that this is the member that it takes itself for. Until then, no dial.
+  if (listener_) listener_->tick();
+  dial_missing();
+}
+
+void Peers::dial_missing() {
+  // Holding the port shows that this is the member that it takes itself for.
   if (!listener_) return;
-  listener_->tick();
+  const auto now = Clock::now();
+  for (auto& [id, peer] : peers_) {
+    if (!peer.line || peer.link != nullptr || peer.dialling != nullptr) continue;
+    if (now < peer.next_attempt) continue;
+    peer.next_attempt = now + kLookUpPatience;
+    // While a name server is slow or down, the last known address is the best guess.
+    peer.is_resolving && !peer.addresses.empty() ? dial_peer(id, peer) : look_up(id);
+  }
+}
+
+// An unknown address may be that of a member which has moved, and whose old link still seems up.
+void Peers::refresh_addresses() {
+  if (Clock::now() < next_refresh_) return;
+  next_refresh_ = Clock::now() + kLongestRedialWait;
   for (const auto& [id, peer] : peers_) {
-    if (peer.link == nullptr && peer.dialling == nullptr && now >= peer.next_attempt) look_up(id);
+    if (peer.link != nullptr) look_up(id);
   }
 }
 
@@ -130,7 +150,6 @@ void Peers::look_up(MemberId id) {
                  if (peer.line != line) return;
                  if (found) peer.addresses = *found;
                  if (peer.link != nullptr || peer.dialling != nullptr) return;
-                 // While a name server is down, the last known address is the best guess.
                  peer.addresses.empty() ? note_failure(id, found.error()) : dial_peer(id, peer);
                });
 }
@@ -159,6 +178,7 @@ void Peers::accept(Descriptor socket, const Address& from) {
         return each.second.line && has_host(each.second.addresses, from);
       });
   if (!is_known && !config_.admit_any_address) {
+    refresh_addresses();
     warn_sparingly(
         "refused {} on the quorum port: no server line has that address (see "
         "quorumAdmitAnyAddress)",
@@ -233,6 +253,7 @@ void Peers::answer(PeerLink& link) {
   const MemberId id = link.hello().from;
   std::string refusal = objection_to(link);
   if (!refusal.empty()) {
+    refresh_addresses();
     warn_sparingly("refused member {} from {}: {}", id, link.remote().host(), refusal);
   } else if (is_superseded(link.hello())) {
     refusal = kCrossed;

@@ -42,6 +42,8 @@ class Peers final : private PeerLink::Owner {
   };
 
   void open_port(const Addresses& addresses);
+  void dial_missing();
+  void refresh_addresses();
   void look_up(MemberId id);
   void dial_peer(MemberId id, Peer& peer);
   void note_failure(MemberId id, const std::string& why);
@@ -75,6 +77,7 @@ class Peers final : private PeerLink::Owner {
   bool is_resolving_own_ = false;
   Clock::time_point next_listen_attempt_;
 
+  Clock::time_point next_refresh_;
   std::map<MemberId, Peer> peers_;
   std::list<PeerLink> links_;
 };

@@ -172,7 +172,7 @@ class Server final : public replica::Host, public admin::Member {
     if (peers_) peers_->tick();
     replica_->tick();
     const auto time = Clock::now();
-    if (time >= next_report_) tell_supervisor();
+    if (is_supervised_ && time >= next_report_) tell_supervisor();
     if (time >= next_certificate_check_ && (client_certificates_ || peer_certificates_)) {
       check_certificates();
     }
@@ -229,6 +229,7 @@ class Server final : public replica::Host, public admin::Member {
 
   const config::Config& config_;
   const Clock::time_point started_at_ = Clock::now();
+  const bool is_supervised_ = std::getenv("NOTIFY_SOCKET") != nullptr;
   // Tasks that the loop never got to may refer to the disks and the replica, so it ends first.
   storage::Directories disks_;
   std::unique_ptr<replica::Replica> replica_;

@@ -47,8 +47,8 @@ def watched(make_ensemble):
     """A server, and the id of its one session, which owns /e and has three watches."""
     member = with_admin_port(make_ensemble(1, start=False)).start()[1]
     client = member.wire()
-    client.all_ok([records.create("/e", flags=records.EPHEMERAL), records.get_data("/e", True),
-                   records.get_children("/", True)])
+    client.ok(records.create("/e", flags=records.EPHEMERAL))
+    client.all_ok([records.get_data("/e", True), records.get_children("/", True)])
     client.call(records.exists("/x\nforged", True))
     return member, client.session_id
 
@@ -69,8 +69,8 @@ def test_the_words_have_zookeepers_shapes(watched):
         "dirs": r"datadir_size: [1-9]\d*\nlogdir_size: [1-9]\d*\n",
         "hash": r"0x2: -?\d+\n",
         "wchs": r"1 connections watching 2 paths\nTotal watches:2\n",
-        "wchc": rf"{sid}\n\t/e\n\t/x\\x0aforged\n\n",
-        "wchp": rf"/e\n\t{sid}\n/x\\x0aforged\n\t{sid}\n\n",
+        "wchc": rf"{sid}\n(\t/e\n|\t/x\\x0aforged\n){{2}}\n",
+        "wchp": rf"((/e|/x\\x0aforged)\n\t{sid}\n){{2}}\n",
         "dump": rf"SessionTracker dump:\nSession Sets \(1\)/\(1\):\n1 expire at .+ UTC \d+:\n"
                 rf"\t{sid}\nephemeral nodes dump:\nSessions with Ephemerals \(1\):\n{sid}:\n\t/e\n"
                 rf"Connections dump:\nConnections Sets \(2\)/\(2\):\n(.+\n)+\tip: /\S+ "

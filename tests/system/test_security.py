@@ -37,8 +37,8 @@ def stores(ca, key_store, prefix="ssl."):
 
 
 def secure_server(make_ensemble, ca, config=()):
-    return make_ensemble(1, {"secureClientPort": free_port(), "secureClientPortAddress": "127.0.0.1",
-                             **stores(ca, ca.issue("server")), **dict(config)})[1]
+    port = {"secureClientPort": free_port(), "secureClientPortAddress": "127.0.0.1"}
+    return make_ensemble(1, {**port, **stores(ca, ca.issue("server")), **dict(config)})[1]
 
 
 def tls_socket(member, ca, certificate, port=None):
@@ -249,7 +249,7 @@ def test_the_audit_log_has_each_change_and_no_secret(make_ensemble, ca, jaas, tm
             records.multi(records.create("/d"), records.create("/d")),
             records.set_acl("/b", [(31, "digest", hashed)]), records.delete("/none")]:
         client.call(request)
-    caller = f"session={hex(client.session_id % 2**64)}\tuser=127.0.0.1,eve\\x0aforged\tip=127.0.0.1"
+    caller = f"session={client.session_id % 2**64:#x}\tuser=127.0.0.1,eve\\x0aforged\tip=127.0.0.1"
     assert [line.split("\toperation=")[1].replace("\t", " ")
             for line in audit.read_text().splitlines() if caller in line] == [
         "create znode=/a-0000000000 znode_type=persistent_sequential result=success",
