@@ -145,7 +145,7 @@ class Importer {
 
   Result<> read_newest_snapshot(const std::set<NumberedFile>& snapshots) {
     for (auto file = snapshots.rbegin(); file != snapshots.rend(); ++file) {
-      const Result<> read = read_snapshot(file->path);
+      Result<> read = read_snapshot(file->path);
       if (read) {
         result_.snapshot = file->path;
         result_.last_zxid = file->zxid;
@@ -209,7 +209,7 @@ class Importer {
     for (auto file = logs.begin(); file != logs.end(); ++file) {
       const auto next = std::next(file);
       if (next != logs.end() && next->zxid <= snapshot_zxid_) continue;
-      const Result<> read = read_log(file->path);
+      Result<> read = read_log(file->path);
       if (!read && read.error().kind != Failure::Kind::kDamaged) return read;
       if (!read) QFS_TRY(suspect(read.error().message));
     }

@@ -212,6 +212,9 @@ bool Replay::has_digest(uint64_t digest) const {
 
 Result<std::unique_ptr<tree::State>> Replay::finish(Job& job) {
   state_->add_built_in_nodes();
+  // Each server stamps this node by its own clock, and ours will write it anew.
+  const NodeId config = nodes().find(tree::kConfigPath);
+  if (tree::size_of(nodes().data(config)) > 0) nodes().set_data(config, "", {0, 0, -1});
   size_t orphans = 0;
   for (NodeId id = tree::kRoot; id != 0; id = nodes().next_in_walk(id)) {
     const tree::Node node = nodes().get(id);

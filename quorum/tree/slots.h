@@ -5,6 +5,7 @@
 #include <deque>
 #include <limits>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "protocol/wire/check.h"
@@ -39,7 +40,7 @@ class Slots {
   size_t size() const { return end_ - 1 - free_.size(); }
 
  private:
-  static constexpr uint32_t kPerPage = sizeof(T) <= 8 ? 4096 : 128;
+  static constexpr uint32_t kPerPage = std::is_pointer_v<T> ? 4096 : 128;
   using Page = std::array<T, kPerPage>;
 
   std::vector<std::unique_ptr<Page>> pages_;

@@ -292,6 +292,23 @@ def test_import_refuses_the_wrong_directories(crash, tmp_path):
     assert contents(target) == before
 
 
+@pytest.mark.parametrize("trailers", [[], [8], [20], [20, 8]])
+def test_import_takes_each_releases_snapshot_alone(crash, tmp_path, trailers):
+    """3.6 added a sealed digest after the nodes, and 3.9 a sealed zxid."""
+    expected = ctl(*importing(crash, tmp_path / "first"))
+    ctl("export-zookeeper", tmp_path / "first", tmp_path / "exported")
+    [snapshot] = numbered(tmp_path / "exported", "snapshot")
+    data = snapshot.read_bytes()
+    for size in trailers:
+        data += bytes(size)
+        data += r.int64(zlib.adler32(data)) + r.buffer("/")
+    snapshot.write_bytes(data)
+    command = "import-zookeeper", tmp_path / "exported", tmp_path / "second", "--no-logs"
+    assert ctl(*command)["digest"] == expected["digest"]
+    snapshot.write_bytes(data[:-1])
+    refused(DAMAGED, snapshot.name, *command)
+
+
 def test_root_hands_new_files_to_the_directorys_owner(crash, tmp_path):
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     for directory in (ours, theirs):
