@@ -249,7 +249,8 @@ def test_import_passes_over_a_damaged_snapshot_and_a_torn_record(crash, tmp_path
     flip(crash.data / expected["sourceSnapshot"], 1000)
     log = [path for path in numbered(crash.log, "log") if log_records(path)][-1]
     offset, payload = log_records(log)[-1]
-    overwrite(log, offset + 13 + len(payload), struct.pack(">qi", 1, 500) + b"cut short")
+    whole = log.read_bytes()[:offset + 13 + len(payload)]
+    log.write_bytes(whole + struct.pack(">qi", 1, 500) + b"begun" + bytes(1000))
     done = run("--json", *importing(crash, tmp_path / "second"))
     assert json.loads(done.stdout)["digest"] == expected["digest"]
     assert "using the snapshot before it" in done.stderr and "cut short" in done.stderr
@@ -339,6 +340,16 @@ def test_zookeeper_takes_an_export_and_gives_it_back(make_ensemble):
     ours.wipe()
     assert ctl("import-zookeeper", source.data_dir, ours.data_dir)["digestChecked"]
     assert dump(ours.start().wait_serving()) == tree
+
+
+def test_equal_zookeeper_servers_give_equal_imports(make_ensemble, tmp_path):
+    apache = make_ensemble(2, CONFIG, server=ZOOKEEPER)
+    client = apache[1].wire(timeout_ms=HOUR_MS)
+    plant(client)
+    apache.kill()
+    first, second = (ctl("import-zookeeper", m.data_dir, tmp_path / str(m.id)) for m in apache)
+    assert first["digest"] == second["digest"]
+    assert first["sourceZxid"] == client.last_zxid < first["zxid"] == second["zxid"]
 
 
 def test_a_backup_is_restored_and_no_session_survives(make_ensemble, tmp_path):
