@@ -111,9 +111,10 @@ def bench(tmp_path, *words):
     return [line.split(" | ") for line in done.stdout.splitlines() if line.startswith("| ")][1:]
 
 
-def test_every_row_runs_on_quorumd(tmp_path):
-    rows = bench(tmp_path, "--ours-only", "table", "width")
-    assert len(rows) > 40 and all(row[3][0].isdigit() for row in rows)
+@pytest.mark.parametrize("group", ["table", pytest.param("width", marks=pytest.mark.slow)])
+def test_every_row_runs_on_quorumd(tmp_path, group):
+    rows = bench(tmp_path, "--ours-only", group)
+    assert len(rows) > 20 and all(row[3][0].isdigit() for row in rows)
 
 
 @pytest.mark.unsanitized

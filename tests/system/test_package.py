@@ -51,7 +51,7 @@ def served(host):
 def crash(host, unit, signal="KILL"):
     """Returns when systemd has started the unit again."""
     before = host.show(unit, "NRestarts")
-    host.run(f"kill -{signal} {host.show(unit, 'MainPID')}")
+    host.run(f"systemctl kill --kill-whom=main --signal={signal} {unit}")
     host.wait_for(f"[ $(systemctl show --value -p NRestarts {unit}) -gt {before} ] "
                   f"&& systemctl is-active {unit}")
 
@@ -94,19 +94,25 @@ def test_the_server_runs_confined_and_reports_to_systemd(served):
     assert "127.0.0.1:2181" in listening
     assert all(address.startswith("127.0.0.1:") for address in listening)
     served.wait_for("systemctl show --value -p StatusText quorumd | grep -i standalone")
-    served.write("/etc/systemd/system/quorumd.service.d/quick.conf", "[Service]\nWatchdogSec=2\n")
-    served.run("systemctl daemon-reload; systemctl restart quorumd")
     fed = served.show("quorumd", "WatchdogTimestampMonotonic")
     wait_until(lambda: served.show("quorumd", "WatchdogTimestampMonotonic") != fed, "a sign")
-    crash(served, "quorumd", "STOP")
+    assert served.show("quorumd", "MainPID") == pid
     served.run("systemctl stop quorumd")
     assert served.show("quorumd", "Result") == "success"
+
+
+def test_the_watchdog_replaces_a_server_that_hangs(host):
+    host.write("/etc/systemd/system/quorumd.service.d/quick.conf", "[Service]\nWatchdogSec=2\n")
+    host.run("systemctl daemon-reload; systemctl start quorumd")
+    crash(host, "quorumd", "STOP")
+    host.wait_for("journalctl -u quorumd | grep 'Watchdog timeout'")
 
 
 def test_logs_keep_their_priorities(host):
     host.run("echo clientPort=many >> /etc/quorumfs/zoo.cfg")
     assert not host.succeeds("systemctl start quorumd")
     host.wait_for("journalctl -t quorumd -p err -o cat | grep clientPort")
+    assert host.show("quorumd", "ActiveState") == "failed"
     host.run("sed -i '$d' /etc/quorumfs/zoo.cfg; systemctl restart quorumd")
     host.wait_for("journalctl -t quorumd -p info..info -o cat | grep 2181")
 
