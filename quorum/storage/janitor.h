@@ -13,13 +13,12 @@ namespace qfs::storage {
 // Spare segments bear their final names, which follow the open segment's without a gap.
 class Janitor {
  public:
-  // The spares are numbered from `next_segment` up to, but not including, `spares_end`.
-  Janitor(Disk& data, Disk& log, size_t segment_bytes, uint64_t next_segment, uint64_t spares_end)
+  Janitor(Disk& data, Disk& log, size_t segment_bytes, uint64_t next_segment)
       : data_(data),
         log_(log),
         segment_bytes_(segment_bytes),
         next_(next_segment),
-        spares_end_(spares_end) {}
+        spares_end_(next_segment) {}
 
   // The log lane.
 
@@ -54,7 +53,7 @@ class Janitor {
 
   std::mutex names_mutex_;  // Held while a segment gets its name.
   uint64_t next_;
-  uint64_t spares_end_;
+  uint64_t spares_end_;  // The spares are numbered from `next_` up to, but not including, this.
 
   std::mutex queue_mutex_;  // Never held while waiting for the disk.
   std::deque<uint64_t> retired_;

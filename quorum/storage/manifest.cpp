@@ -15,12 +15,19 @@ struct Copy {
   Extent extent;
 };
 
+// Zeros must not pass for a segment's stamp, and no count may be about to wrap round.
+bool is_plausible(const Copy& copy) {
+  const auto is_count = [](uint64_t number) { return number > 0 && number < uint64_t{1} << 62; };
+  return is_count(copy.revision) && is_count(copy.extent.first) && is_count(copy.extent.open) &&
+         copy.extent.first <= copy.extent.open;
+}
+
 Result<Copy> read_copy(File& file, std::string_view path, uint64_t offset) {
   const Result<Unsealed> sealed = unseal(kManifestMagic, file, path, offset);
   QFS_TRY(sealed);
   Copy copy;
   if (!wire::Reader(sealed->body).read(copy.revision, copy.promises, copy.extent) ||
-      copy.revision == 0 || copy.extent.first > copy.extent.open) {
+      !is_plausible(copy)) {
     return damage_at(path, offset, "its contents make no sense");
   }
   return copy;

@@ -305,7 +305,6 @@ class Recoverer {
       // Else the next batch, which begins at the same place, could be mixed with these sectors.
       QFS_TRY(erase_sectors(**file, replay_.map.end_offset, replay_.torn_bytes));
     }
-    spares_end_ = extent.next();
     for (Disk* disk : {&data_, &log_}) {
       const auto names = disk->list();
       QFS_TRY(names);
@@ -316,9 +315,8 @@ class Recoverer {
     const auto names = log_.list();
     QFS_TRY(names);
     for (const uint64_t segment : numbers_of(kSegmentPrefix, *names)) {
-      if (segment == spares_end_) {
-        ++spares_end_;
-      } else if (segment < extent.first || segment > spares_end_) {
+      // Spares go too: nothing is known of what they hold.
+      if (segment < extent.first || segment >= extent.next()) {
         QFS_TRY(log_.remove(numbered(kSegmentPrefix, segment)));
       }
     }
@@ -344,8 +342,8 @@ class Recoverer {
                                    .epoch_starts = std::move(replay_.epoch_starts),
                                    .memberships = std::move(replay_.memberships),
                                    .committed = map.committed};
-    return {std::move(*manifest_), std::move(map),       spares_end_,
-            std::move(snapshots_), std::move(recovered), std::move(notes_)};
+    return {std::move(*manifest_), std::move(map), std::move(snapshots_), std::move(recovered),
+            std::move(notes_)};
   }
 
   Disk& data_;
@@ -358,7 +356,6 @@ class Recoverer {
   Extent sound_;
   consensus::SnapshotInfo snapshot_;
   std::vector<Index> snapshots_;
-  uint64_t spares_end_ = 0;
   std::vector<std::string> notes_;
 };
 

@@ -16,7 +16,6 @@ enum class Remedy : uint8_t {
 struct Recovery {
   Manifest manifest;
   LogMap map;
-  uint64_t spares_end = 0;
   std::vector<consensus::Index> snapshots;  // Oldest first.
   consensus::Recovered recovered;
   std::vector<std::string> notes;

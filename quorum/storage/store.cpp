@@ -18,8 +18,8 @@ class Workshop {
  public:
   enum class Origin : uint8_t { kOwn, kReceived };
 
-  Workshop(Disk& data, Disk& log, size_t segment_bytes, const Recovery& recovery)
-      : janitor(data, log, segment_bytes, recovery.manifest.extent().next(), recovery.spares_end) {}
+  Workshop(Disk& data, Disk& log, size_t segment_bytes, uint64_t next_segment)
+      : janitor(data, log, segment_bytes, next_segment) {}
 
   // A sync that has failed may succeed the next time without having written anything. So after one
   // kIo, nothing is tried again.
@@ -130,7 +130,8 @@ class DiskStore final : public Store {
   DiskStore(Disk& data, Disk& log, const Options& options, Recovery& recovery)
       : data_(data),
         retained_(std::max(options.retained_snapshots, size_t{1})),
-        workshop_(std::make_shared<Workshop>(data, log, options.segment_bytes, recovery)),
+        workshop_(std::make_shared<Workshop>(data, log, options.segment_bytes,
+                                             recovery.manifest.extent().next())),
         manifest_(std::move(recovery.manifest)),
         log_(log, manifest_, workshop_->janitor, options.segment_bytes, std::move(recovery.map)),
         snapshots_(std::move(recovery.snapshots)) {}
