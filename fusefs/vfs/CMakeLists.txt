@@ -6,3 +6,5 @@ quorumfs_library(vfs
   USES qfs_client OpenSSL::Crypto spdlog::spdlog)
 # The files share most of their headers, which take longer to compile than they do.
 set_target_properties(qfs_vfs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+# In a coroutine's loop, GCC 12's vectoriser can use a value before it has been loaded.
+target_compile_options(qfs_vfs PUBLIC -fno-tree-vectorize)

@@ -40,6 +40,7 @@ Task<> give_to_others(Core& core, Call& call, NodePtr node) {
   if (!permissions.is_private(acl)) co_return;
   auto parent = co_await core.session.get_acl(std::string(wire::parent_of(node->path())));
   co_await require(parent);
+  if (node->inherited_acl) parent->acl = *node->inherited_acl;
   if (is_masked(parent->acl)) co_await fail(EACCES);
   // cp -a and tar keep a directory private until they have filled it.
   node->awaits_parent = permissions.is_private(parent->acl);

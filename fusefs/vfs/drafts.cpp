@@ -16,7 +16,8 @@ Task<> Drafts::save(Call& call, HandlePtr handle) {
   background_.spawn(run(save, handle));
   const OnExit abandon([&] {
     if (save->progress.done) return;
-    spdlog::warn("the writer of {} stopped waiting; its commit goes on", handle->node->path());
+    if (handle->error == 0)
+      spdlog::warn("the writer of {} stopped waiting; its commit goes on", handle->node->path());
     save->call.kernel_announces = false;
     save->late.emplace(core_.late_commits);
     handle->abandoned = true;
@@ -154,7 +155,8 @@ Task<> Drafts::replace(Call& call, HandlePtr handle) {
 
 Task<> Drafts::append(Call& call, HandlePtr handle) {
   const std::string tail = handle->appended;
-  for (const NodePtr node = handle->node;;) {
+  const NodePtr node = handle->node;
+  for (;;) {
     const Value old = co_await core_.cache.data(node);
     co_await fail(handle->error);
     const auto value = std::make_shared<const std::string>(*old + tail);

@@ -50,7 +50,9 @@ class Files {
   Task<HandlePtr> open_special(NodePtr inode, NodePtr directory, int flags);
   Task<Answer<Stat>> ask_for_quota(const std::string& path);
   Task<> check_writable(HandlePtr handle);
-  Task<Creation> plan_file(Call& call, NodePtr directory, std::string path, int flags, mode_t mode);
+  const wire::AclList* acl_to_keep(const Call& call, const Node& node, int flags,
+                                   const wire::AclList& inherited) const;
+  Task<Creation> plan_file(Call& call, NodePtr node, int flags, mode_t mode);
   Task<> admit(HandlePtr handle, size_t size);
   Task<> follow_changes(HandlePtr handle, size_t offset);
 

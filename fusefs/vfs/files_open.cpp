@@ -93,23 +93,29 @@ void Files::note_departure(pid_t by, std::string path, wire::AclList acl, bool r
   departure_ = {by, std::move(path), std::move(acl), renamed, Clock::now()};
 }
 
-Task<Creation> Files::plan_file(Call& call, NodePtr directory, std::string path, int flags,
-                                mode_t mode) {
-  const auto asking_for_acl = core_.cache.acl(directory);
-  const auto asking_for_mode = get_create_mode(core_, directory);
-  const wire::AclList inherited = co_await asking_for_acl;
-  const CreateMode create_mode = co_await asking_for_mode;
-  const Permissions& permissions = core_.session.permissions();
-  auto acl = permissions.acl_for_new(inherited, mode);
-  if (!acl) co_await fail(acl.error());
-
+// The ACL of the file that this call is replacing, if that is narrower than the directory's.
+const wire::AclList* Files::acl_to_keep(const Call& call, const Node& node, int flags,
+                                        const wire::AclList& inherited) const {
   const Departure& old = departure_;
-  if (old.by == call.pid && old.path == path && (old.renamed || (flags & O_EXCL) != 0) &&
-      Clock::now() - old.when < std::chrono::seconds(2) && has_no_more_readers(old.acl, *acl) &&
-      (permissions.rights(old.acl).mine & perm::kWrite) != 0) {
-    acl = permissions.acl_for_new(old.acl, S_IROTH);
-    if (!acl) co_await fail(acl.error());
+  const bool replaces = old.by == call.pid && (old.renamed || (flags & O_EXCL) != 0) &&
+                        Clock::now() - old.when < std::chrono::seconds(2) &&
+                        old.path == node.path();
+  const bool keeps = replaces && old.acl != inherited && has_no_more_readers(old.acl, inherited) &&
+                     (core_.session.permissions().rights(old.acl).mine & perm::kWrite) != 0;
+  return keeps ? &old.acl : nullptr;
+}
+
+Task<Creation> Files::plan_file(Call& call, NodePtr node, int flags, mode_t mode) {
+  const auto asking_for_acl = core_.cache.acl(node->parent);
+  const auto asking_for_mode = get_create_mode(core_, node->parent);
+  wire::AclList inherited = co_await asking_for_acl;
+  const CreateMode create_mode = co_await asking_for_mode;
+  if (const wire::AclList* kept = acl_to_keep(call, *node, flags, inherited)) {
+    inherited = *kept;
+    node->inherited_acl = std::make_unique<wire::AclList>(inherited);
   }
+  auto acl = core_.session.permissions().acl_for_new(inherited, mode);
+  if (!acl) co_await fail(acl.error());
   Creation how;
   how.acl = std::move(*acl);
   how.ephemeral = create_mode.ephemeral;
@@ -131,7 +137,7 @@ Task<HandlePtr> Files::create(Call& call, NodePtr directory, std::string name, i
   const std::string path = node->path();
   const bool quorum_is_fresh = core_.committer.quorum_is_fresh();
   const auto asking_for_quota = ask_for_quota(path);
-  const Creation how = co_await plan_file(call, directory, path, flags, mode);
+  const Creation how = co_await plan_file(call, node, flags, mode);
   const Answer<Stat> quota = co_await asking_for_quota;
   const bool has_quota = !failed_with(quota, Error::kNoNode);
 

@@ -23,6 +23,7 @@ struct Opener {
   pid_t process = 0;     // Looked up when first needed.
   pid_t newest_pid = 0;  // Whoever inherits the descriptor has a later one.
   int inherited = 0;     // Descriptors of the same file that it already had from others.
+  bool has_closed = false;
 };
 
 // One open file, which any number of descriptors may share.

@@ -98,7 +98,8 @@ struct Node : Hook {
   Value data;  // Null if not cached.
 
   std::unique_ptr<Listing> listing;
-  std::unique_ptr<Creation> plan;  // While it is unborn.
+  std::unique_ptr<Creation> plan;                // While it is unborn.
+  std::unique_ptr<wire::AclList> inherited_acl;  // If not the parent's, but a predecessor's.
   std::vector<Handle*> handles;
 };
 

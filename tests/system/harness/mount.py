@@ -37,6 +37,11 @@ class Mount:
     def log(self):
         return self.process.log()
 
+    def processes(self):
+        """The ids of the daemon and its replayer, as far as they are alive."""
+        found = subprocess.run(["pgrep", "-f", f"quorumfs .* {self.path} -f"], capture_output=True)
+        return found.stdout.split()
+
     def spawn(self, script, **env):
         """Starts a bash script in the mount's root. It is killed when the mount closes."""
         child = subprocess.Popen(
