@@ -5,14 +5,14 @@ import fcntl
 import itertools
 import os
 import random
-import subprocess
 import time
 
 import pytest
 
-from harness import Process, binary, records, wait_until
+from harness import records, wait_until
 from harness.history import Append, Count, Turn, check_log, check_turns
 from harness.load import RoamingClient, Workers
+from harness.mount import Mount
 from harness.records import EPHEMERAL, SEQUENTIAL, Err
 from harness.trees import agreed_tree
 
@@ -119,7 +119,8 @@ class Faults:
     def __init__(self, ensemble, network, rng):
         self.ensemble, self.network, self.rng = ensemble, network, rng
         self.all = [self.kill_minority, self.kill_all, self.pause_minority, self.cut_off_minority,
-                    self.deafen_leader, self.mute_leader, self.bridge, self.rolling_restart]
+                    self.deafen_leader, self.mute_leader, self.bridge, self.rolling_restart,
+                    self.strand_clients]
 
     def inject(self, fault):
         leader = self.ensemble.leader()
@@ -158,25 +159,22 @@ class Faults:
         """Two halves that reach each other only through one member."""
         self.network.partition([leader, others[0]], others[1:3])
 
+    def strand_clients(self, leader, others):
+        """Until their sessions have expired, with whatever they held or had sent."""
+        self.network.deafen([leader, *others], [self.network.hub])
+        time.sleep(1.5 * SESSION_MS / 1000)
+        self.network.heal()
+
     def rolling_restart(self, leader, others):
         for member in [leader, *others]:
             assert member.stop() == 0
             member.start().wait_serving()
 
 
-@contextlib.contextmanager
-def mounted(ensemble, network, mountpoint):
-    mountpoint.mkdir()
-    daemon = Process([*network.hub.launcher, binary("quorumfs"), ensemble.hosts, mountpoint, "-f",
-                      "-o", f"session_timeout={SESSION_MS}"], mountpoint.with_suffix(".log"))
-    try:
-        wait_until(lambda: os.path.ismount(mountpoint) or not daemon.running, "the mount")
-        assert daemon.running, daemon.log()
-        yield mountpoint
-        assert daemon.stop() == 0, daemon.log()
-    finally:
-        daemon.kill()
-        subprocess.run(["fusermount3", "-uqz", mountpoint], check=False)
+def mounted(ensemble, network, directory):
+    directory.mkdir()
+    return Mount(ensemble.hosts, directory, f"session_timeout={SESSION_MS}",
+                 launcher=network.hub.launcher)
 
 
 @pytest.mark.parametrize("seed, rounds", [
@@ -188,8 +186,8 @@ def test_history_stays_correct_under_faults(network, make_ensemble, tmp_path, se
     clients = Clients(ensemble)
     with (mounted(ensemble, network, tmp_path / "a") as first,
           mounted(ensemble, network, tmp_path / "b") as second):
-        os.setxattr(first / "queue", "user.zk.create_mode", b"sequential")
-        os.setxattr(second, "user.zk.sync", b"1")
+        first.set("queue", "create_mode", "sequential")
+        second.sync()
         with Workers(clients.steps([first, second])):
             for fault in rng.sample(faults.all * rounds, len(faults.all) * rounds):
                 print(fault.__name__, clients.successes())

@@ -16,11 +16,11 @@ def is_mounted(path):
 class Mount:
     """Mounts `servers` on DIRECTORY/mnt. `mount / "name"` is a Path in it."""
 
-    def __init__(self, servers, directory, *options):
+    def __init__(self, servers, directory, *options, launcher=()):
         self.path = Path(directory).resolve() / "mnt"
         self.path.mkdir(exist_ok=True)
         command = [binary("quorumfs"), servers, self.path, "-f", "-o", ",".join(options)]
-        self.process = Process(command, Path(directory) / "log")
+        self.process = Process([*launcher, *command], Path(directory) / "log")
         self._children = []
         wait_until(lambda: "mounted" in self.log() or not self.process.running, "the mount")
         assert self.process.running, self.log()

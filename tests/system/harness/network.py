@@ -17,11 +17,11 @@ def _enter(namespace_file):
         raise OSError(ctypes.get_errno(), "setns")
 
 
-class Host:
-    """A namespace. It has no name, and so goes when the process that holds it does."""
+class Namespace:
+    """One host. It has no name, and so goes when the process that holds it does."""
 
     def __init__(self, address):
-        self.address = address
+        self.host = address
         self.holder = Process(["unshare", "--net", "sleep", "infinity"], os.devnull)
         self.path = f"/proc/{self.holder.pid}/ns/net"
         self.launcher = ["nsenter", f"--net={self.path}"]
@@ -48,7 +48,7 @@ class Network(contextlib.ExitStack):
     def __enter__(self):
         self._hosts = {}
         self.hub = self._new_host(254)
-        self.hub.ip("link add bridge0 type bridge", f"addr add {self.hub.address}/24 dev bridge0",
+        self.hub.ip("link add bridge0 type bridge", f"addr add {self.hub.host}/24 dev bridge0",
                     "link set bridge0 up")
         self.callback(_enter, self.enter_context(open("/proc/thread-self/ns/net")))
         with open(self.hub.path) as hub:
@@ -58,12 +58,12 @@ class Network(contextlib.ExitStack):
     def place(self, ensemble):
         """Gives each member a host of its own, before it is started."""
         for member in ensemble:
-            host = self._hosts[member] = self._new_host(member.id)
+            namespace = self._hosts[member] = self._new_host(member.id)
             port = f"port{member.id}"
-            self.hub.ip(f"link add {port} type veth peer name eth0 netns {host.holder.pid}",
+            self.hub.ip(f"link add {port} type veth peer name eth0 netns {namespace.holder.pid}",
                         f"link set {port} master bridge0 up")
-            host.ip(f"addr add {host.address}/24 dev eth0", "link set eth0 up")
-            member.host, member.launcher = host.address, host.launcher
+            namespace.ip(f"addr add {namespace.host}/24 dev eth0", "link set eth0 up")
+            member.host, member.launcher = namespace.host, namespace.launcher
         return ensemble
 
     def deafen(self, listeners, speakers):
@@ -81,6 +81,6 @@ class Network(contextlib.ExitStack):
         self.deafen(self._hosts, [])
 
     def _new_host(self, number):
-        host = Host(f"{_SUBNET}.{number}")
+        host = Namespace(f"{_SUBNET}.{number}")
         self.callback(host.holder.kill)
         return host
