@@ -11,6 +11,8 @@
 namespace qfs::server {
 namespace {
 
+constexpr size_t kConnectionsKeptOnCore = 8;
+
 // Clients must never take the descriptors that the log, the peers and the admin port need.
 size_t client_capacity() {
   const size_t limit = admin::max_open_files();
@@ -32,10 +34,10 @@ Clients::Clients(Loop& loop, const config::Config& config, const Certificates* c
   if (config_.sasl) sasl_ = std::make_shared<security::SaslServerOptions>(*config_.sasl);
   const SocketOptions options{certificates, config.replica.handshake_timeout};
   ClientEvents& events = *this;
+  sockets_.push_back(std::make_unique<LocalSockets>(loop, events, options));
   for (size_t left = config_.threads.value_or(threads_for_this_machine()); left > 0; --left) {
     sockets_.push_back(start_socket_thread(loop, events, options));
   }
-  if (sockets_.empty()) sockets_.push_back(std::make_unique<LocalSockets>(loop, events, options));
 }
 
 Result<> Clients::listen() {
@@ -89,6 +91,14 @@ std::string_view Clients::limit_reached(const std::string& host) const {
   return is_crowded ? "maxClientCnxns" : "";
 }
 
+// A thread adds two wake-ups to each request, which pays only once the core has much to do.
+size_t Clients::choose_home(Transport transport) const {
+  const size_t threads = sockets_.size() - 1;
+  const bool suits_core =
+      !config_.threads && transport == Transport::kPlain && on_core_ < kConnectionsKeptOnCore;
+  return threads == 0 || suits_core ? 0 : 1 + accepted_ % threads;
+}
+
 void Clients::accept(Descriptor socket, const Address& from, Transport transport) {
   const std::string host = from.host();
   if (const std::string_view limit = limit_reached(host); !limit.empty()) {
@@ -97,7 +107,8 @@ void Clients::accept(Descriptor socket, const Address& from, Transport transport
     return;
   }
   ++counts_by_host_[host];
-  const ClientId id = ++last_id_;
+  const ClientId id = ++accepted_ * kMaxHomes + choose_home(transport);
+  if (id % kMaxHomes == 0) ++on_core_;
   clients_[id] = {.address = from,
                   .connected_at_ms = member_.wall_time_ms(),
                   .on_secure_port = transport == Transport::kTls};
@@ -197,6 +208,7 @@ void Clients::on_ended(ClientId client, std::string_view why) {
   const std::string host = clients_.at(client).address.host();
   clients_.erase(client);
   if (--counts_by_host_[host] == 0) counts_by_host_.erase(host);
+  if (client % kMaxHomes == 0) --on_core_;
   if (stage == Stage::kClosing) --closing_;
   if (stage == Stage::kWithReplica) member_.replica().client_disconnected(client);
   if (stage == Stage::kOpening && !why.empty()) {

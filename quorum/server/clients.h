@@ -38,6 +38,9 @@ class Clients final : private ClientEvents {
   std::vector<admin::Connection> list() const;  // By id.
 
  private:
+  // An id says in its lowest digits where the socket is.
+  static constexpr size_t kMaxHomes = 128;
+
   enum class Stage : uint8_t { kOpening, kWithReplica, kClosing };
   struct Client {
     Address address;
@@ -51,7 +54,8 @@ class Clients final : private ClientEvents {
   void accept(Descriptor socket, const Address& from, Transport transport);
   std::string_view limit_reached(const std::string& host) const;
   Result<replica::SaslStep> advance_login(Client& client, std::string_view token);
-  ClientSockets& home(ClientId client) { return *sockets_[client % sockets_.size()]; }
+  size_t choose_home(Transport transport) const;
+  ClientSockets& home(ClientId client) { return *sockets_[client % kMaxHomes]; }
   void close_after(ClientId client, std::string_view last_bytes);
   bool is_with_replica(ClientId client) const;
 
@@ -71,10 +75,11 @@ class Clients final : private ClientEvents {
   std::optional<Listener> secure_;
   boost::unordered_flat_map<ClientId, Client> clients_;
   boost::unordered_flat_map<std::string, size_t> counts_by_host_;
-  ClientId last_id_ = 0;
+  uint64_t accepted_ = 0;
+  size_t on_core_ = 0;
   size_t closing_ = 0;
   uint64_t refused_ = 0;
-  std::vector<std::unique_ptr<ClientSockets>> sockets_;
+  std::vector<std::unique_ptr<ClientSockets>> sockets_;  // The core's own, then the threads.
 };
 
 }  // namespace qfs::server

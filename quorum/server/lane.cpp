@@ -4,8 +4,15 @@
 
 namespace qfs::server {
 
-Lane::Lane(Loop& loop, const char* name) : loop_(loop), thread_([this] { serve(); }) {
+Lane::Lane(Loop& loop, const char* name) : loop_(loop) {
+  sem_init(&wanted_, 0, 0);
+  thread_ = std::thread([this] { serve(); });
   pthread_setname_np(thread_.native_handle(), name);
+}
+
+Lane::~Lane() {
+  stop();
+  sem_destroy(&wanted_);
 }
 
 void Lane::run(Task work, Task done) {
@@ -13,22 +20,19 @@ void Lane::run(Task work, Task done) {
     const std::lock_guard lock(mutex_);
     jobs_.push_back({std::move(work), std::move(done)});
   }
-  changed_.notify_one();
+  sem_post(&wanted_);
 }
 
 void Lane::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  if (!thread_.joinable()) return;
+  sem_post(&wanted_);  // A call without a job.
+  thread_.join();
 }
 
 void Lane::serve() {
   for (;;) {
+    if (sem_wait(&wanted_) != 0) continue;  // A signal.
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
     if (jobs_.empty()) return;
     Job job = std::move(jobs_.front());
     jobs_.pop_front();

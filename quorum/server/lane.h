@@ -1,6 +1,7 @@
 #pragma once
 
-#include <condition_variable>
+#include <semaphore.h>
+
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -13,7 +14,7 @@ namespace qfs::server {
 class Lane {
  public:
   Lane(Loop& loop, const char* name);
-  ~Lane() { stop(); }
+  ~Lane();
 
   void run(Task work, Task done = {});
   void stop();  // After the jobs that it has been given.
@@ -28,9 +29,8 @@ class Lane {
 
   Loop& loop_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  sem_t wanted_{};  // A condition variable would cost a third system call for each job.
   std::deque<Job> jobs_;
-  bool stopping_ = false;
   std::thread thread_;
 };
 

@@ -51,9 +51,7 @@ TEST(Properties, FollowJava) {
             (Pairs{{"a", "1"}, {"b", "2"}, {"c", "3"}, {"d", ""}, {"g", "x=y # z"}}));
   EXPECT_EQ(pairs_of("a=1,\\\n   #2\\\\\nb=3\\"), (Pairs{{"a", "1,#2\\"}, {"b", "3"}}));
   EXPECT_EQ(pairs_of(R"(k\=\ y=h\:1\tx\u017b\ud83d\ude00)"), (Pairs{{"k= y", "h:1\txŻ😀"}}));
-  EXPECT_EQ(pairs_of("\xEF\xBB\xBF"
-                     "a=1\r\nb=\\\r\n 2\rc=3"),
-            (Pairs{{"a", "1"}, {"b", "2"}, {"c", "3"}}));
+  EXPECT_EQ(pairs_of("\uFEFFa=1\r\nb=\\\r\n 2\rc=3"), (Pairs{{"a", "1"}, {"b", "2"}, {"c", "3"}}));
   EXPECT_EQ(pairs_of("a=" + escape_property("x\\u\ny")), (Pairs{{"a", "x\\u\ny"}}));
 }
 
@@ -91,10 +89,7 @@ TEST(Config, ReadsAnEnsembleHoweverItWasSaved) {
   ASSERT_EQ(clean.replica.servers.size(), 3);
   EXPECT_EQ(clean.own_line()->host, "::1");
   EXPECT_EQ(clean.clients.plain, (Endpoint{"b", 12}));
-  for (const char* myid : {"2", "2 \r\n",
-                           "\xEF\xBB\xBF"
-                           "2\n",
-                           "\n 2\n\n", "02\nanything"}) {
+  for (const char* myid : {"2", "2 \r\n", "\uFEFF2\n", "\n 2\n\n", "02\nanything"}) {
     const Config config = loaded(
         "dataDir=/d \r\nserver.3 = c:5:6:observer \r\nserver.1=a:1:2;11\t\r\n\r\n"
         "server.2=[::1]:3:4:participant; b:12 ",
