@@ -19,7 +19,7 @@ constexpr size_t kLargestRequest = size_t{256} << 20;
 void read_endpoint(Keys& keys, std::string_view host_key, std::string_view port_key,
                    Endpoint& endpoint) {
   keys.read(host_key, endpoint.host);
-  keys.read(port_key, endpoint.port);
+  keys.read(port_key, endpoint.port, 0, 65535);
   if (endpoint.host.starts_with('[') && endpoint.host.ends_with(']')) {
     endpoint.host = endpoint.host.substr(1, endpoint.host.size() - 2);
   }
@@ -121,8 +121,12 @@ void read_clients(Keys& keys, Clients& clients) {
   read_endpoint(keys, "clientPortAddress", "clientPort", clients.plain);
   read_endpoint(keys, "secureClientPortAddress", "secureClientPort", clients.secure);
   keys.read("clientPortListenBacklog", clients.backlog, -1);
-  keys.read("maxClientCnxns", clients.max_per_address, 0);
-  keys.read("maxCnxns", clients.max, 0);
+  for (const auto& [key, limit] : {std::pair{"maxClientCnxns", &clients.max_per_address},
+                                   std::pair{"maxCnxns", &clients.max}}) {
+    auto given = static_cast<int64_t>(*limit);
+    keys.read(key, given, -1);
+    *limit = std::max<int64_t>(given, 0);
+  }
   if (keys.has("clientThreads")) keys.read("clientThreads", clients.threads.emplace(), 0, 64);
 }
 

@@ -31,7 +31,6 @@ class Keys {
   void read(std::string_view key, std::string& value);
   void read(std::string_view key, bool& value);
   void read(std::string_view key, std::chrono::milliseconds& value, int64_t min = 1);
-  void read(std::string_view key, uint16_t& port) { read(key, port, 1, 65535); }
   template <std::integral Number>
   void read(std::string_view key, Number& value, int64_t min, int64_t max = kLargestInt) {
     if (const auto given = number(key, min, max)) value = static_cast<Number>(*given);

@@ -218,6 +218,10 @@ void read_security(Keys& keys, const ReadFile& read_file, Config& config) {
   config.replica.rules.skip_acl = keys.text("skipACL") == "yes";
   if (config.replica.rules.skip_acl) config.notes.emplace_back("skipACL=yes: no ACL is checked");
   keys.read("audit.enable", config.replica.audit);
+  if (const std::string name = keys.text("audit.impl.class");
+      !name.empty() && !name.starts_with("org.apache.zookeeper.audit.")) {
+    keys.fail("audit.impl.class", "Java classes are not supported; see audit.file");
+  }
   keys.read("audit.file", config.audit_file);
   if (config.admin.http.port != 0) {
     for (const char* key : {"admin.forceHttps", "admin.needClientAuth"}) {

@@ -106,6 +106,7 @@ void Loop::serve_sockets() {
   std::array<epoll_event, kSocketsPerTurn> events;
   const int count = epoll_wait(asio_->sockets.native_handle(), events.data(), events.size(), 0);
   if (count <= 0) return;
+  handshakes_ = 0;
   fair_share_ = std::min(kClientBytesPerTurn / count, kLargestShare);
   for (const epoll_event& event : std::span(events).first(count)) {
     Watcher* watcher = event.data.fd < 0 ? nullptr : watchers_[event.data.fd];

@@ -73,10 +73,14 @@ class Loop {
 
   // How much one client may be read in this turn.
   size_t fair_share() const { return fair_share_; }
+  // TLS handshakes are slow, and a crowd of them in one turn would delay the heartbeats.
+  bool admits_handshake() { return ++handshakes_ <= kHandshakesPerTurn; }
   Scratch& scratch() { return scratch_; }
   boost::asio::io_context& context();
 
  private:
+  static constexpr size_t kHandshakesPerTurn = 8;
+
   void serve_sockets();
   void serve_mailbox();
 
@@ -88,6 +92,7 @@ class Loop {
   std::unique_ptr<char[]> read_buffer_;
   Scratch scratch_;
   size_t fair_share_ = 0;
+  size_t handshakes_ = 0;
   bool stopped_ = false;
 };
 

@@ -110,6 +110,8 @@ void Stream::on_ready(uint32_t epoll_events) {
 }
 
 void Stream::receive() {
+  const bool is_handshaking = offered_tls_ || (tls_ && !tls_->established());
+  if (is_handshaking && appetite_ == Appetite::kFairShare && !loop_.admits_handshake()) return;
   const std::span<char> buffer = loop_.scratch().received;
   const size_t wanted = appetite_ == Appetite::kAll ? buffer.size() : loop_.fair_share();
   const ssize_t count = recv(socket_.get(), buffer.data(), wanted, 0);

@@ -6,12 +6,14 @@ import os
 import socket
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from puresasl.client import SASLClient
 
 from harness import DEADLINE, WireClient, free_port, records, wait_until
 from harness.authorities import STORE_PASSWORD, CertificateAuthority, Kdc
+from harness.ensemble import JAVA, ZOOKEEPER_CLASSPATH
 from harness.records import Err, Op, Request
 
 WHO_AM_I = Request(Op.WHO_AM_I, b"")
@@ -60,6 +62,15 @@ def log_in(client, user, password):
     return reply.err
 
 
+def java_whoami(address, **properties):
+    """What Apache's own client is told that it is."""
+    flags = [f"-D{key}={value}" for key, value in properties.items()]
+    return subprocess.run(
+        [*JAVA, *flags, "-cp", f"{ZOOKEEPER_CLASSPATH}:/usr/share/java/commons-cli.jar",
+         "org.apache.zookeeper.ZooKeeperMain", "-server", address, "whoami"],
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=DEADLINE).stdout
+
+
 def digest_of(credential, algorithm="sha1"):
     hashed = base64.b64encode(hashlib.new(algorithm, credential.encode()).digest()).decode()
     return f"{credential.split(':')[0]}:{hashed}"
@@ -90,6 +101,35 @@ def test_a_certificate_is_an_identity(make_ensemble, ca, threads, tmp_path):
     with pytest.raises((OSError, AssertionError)):
         WireClient(("127.0.0.1", member.settings()["secureClientPort"]))
     wait_until(lambda: "did not return a certificate" in member.log())
+
+
+def test_a_crowd_of_handshakes_is_served(make_ensemble, ca):
+    member, bob = secure_server(make_ensemble, ca), ca.issue("bob")
+
+    def visit(_):
+        with WireClient(tls_socket(member, ca, bob)) as client:
+            return client.session_id
+
+    member.pause()
+    with ThreadPoolExecutor(60) as crowd:
+        sessions = crowd.map(visit, range(60))
+        port = member.settings()["secureClientPort"]
+        wait_until(lambda: subprocess.getoutput(f"ss -Htn sport = {port}").count("ESTAB") == 60)
+        member.resume()
+        assert len(set(sessions)) == 60
+
+
+def test_apaches_client_with_tls_and_sasl_together(make_ensemble, ca, jaas, tmp_path):
+    member = secure_server(make_ensemble, ca, {JAAS: jaas, "sessionRequireClientSASLAuth": True})
+    (tmp_path / "client.conf").write_text(
+        'Client { org.apache.zookeeper.server.auth.DigestLoginModule required\n'
+        '  username="bob" password="bobs-secret"; };')
+    said = java_whoami(f"localhost:{member.settings()['secureClientPort']}", **{
+        JAAS: tmp_path / "client.conf", "zookeeper.client.secure": "true",
+        "zookeeper.clientCnxnSocket": "org.apache.zookeeper.ClientCnxnSocketNetty",
+        "zookeeper.ssl.trustStore.type": "PEM",
+        **stores(ca, ca.issue("java").with_suffix(".p12"), "zookeeper.ssl.")})
+    assert "sasl: bob\n" in said and "x509: CN=java\n" in said
 
 
 def test_one_port_takes_both_when_unified(make_ensemble, ca):
@@ -184,7 +224,7 @@ def test_sasl_fails_where_it_is_not_configured(standalone):
     assert standalone.wire().call(Request(Op.SASL, records.buffer(b""))).err == Err.AUTH_FAILED
 
 
-def test_kerberos_with_kazoo(make_ensemble, tmp_path):
+def test_kerberos_with_kazoo_and_with_apaches_client(make_ensemble, tmp_path):
     script = """if True:
         import sys
         from kazoo.client import KazooClient
@@ -205,6 +245,12 @@ def test_kerberos_with_kazoo(make_ensemble, tmp_path):
         env = {**os.environ, **kdc.env, "KRB5_CLIENT_KTNAME": kdc.keytab("app/host")}
         assert subprocess.check_output(["/usr/bin/python3", "-c", script, member.address],
                                        env=env, text=True, timeout=DEADLINE) == "app\n"
+        (tmp_path / "client.conf").write_text(f"""Client {{
+            com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true
+            keyTab="{kdc.keytab('java')}" principal="java"; }};""")
+        assert "sasl: java\n" in java_whoami(member.address, **{
+            JAAS: tmp_path / "client.conf", "java.security.krb5.conf": kdc.config,
+            "zookeeper.server.principal": "zookeeper/127.0.0.1"})
 
 
 @pytest.mark.parametrize("java_name, name", [("SHA1", "sha1"), ("SHA3-256", "sha3_256")])

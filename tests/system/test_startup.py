@@ -135,7 +135,7 @@ def test_a_silent_link_is_dropped_and_made_again(make_ensemble):
     wait_until(lambda: f"lost the link to member {follower.id}: it does not" in leader.log())
     leader.wire().ok(records.create("/meanwhile"))
     follower.resume()
-    wait_until(lambda: leader.mntr().get("zk_synced_followers") == "2")
+    wait_until(lambda: ensemble.leader().mntr().get("zk_synced_followers") == "2")
     follower.wire().all_ok([records.sync(), records.exists("/meanwhile")])
 
 

@@ -78,6 +78,14 @@ TEST(Config, ReadsJvmFlagsAsKeys) {
   EXPECT_EQ(config.replica.snapshot_changes, 9);
 }
 
+TEST(Config, TakesZooKeepersWaysOfSayingNone) {
+  const Config config =
+      loaded(kAlone + "maxClientCnxns=-1\nsecureClientPort=0\nadmin.serverPort=0");
+  EXPECT_EQ(config.clients.max_per_address, 0);
+  EXPECT_FALSE(config.clients.tls);
+  EXPECT_EQ(config.admin.http.port, 0);
+}
+
 TEST(Config, NamesUnusedKeysWithoutTheirValues) {
   EXPECT_EQ(
       loaded(kAlone + "preAllocSize=1\nmy.password=hush").notes,
@@ -115,7 +123,7 @@ TEST(Config, ErrorsNameTheCause) {
   expect_refusal("dataDir=/d", "clientPort");
   expect_refusal(kAlone + "tickTime=2s", "line 3: tickTime: expected a whole number");
   expect_refusal(kAlone + "tickTime=2 # ms", "a comment needs a line of its own");
-  expect_refusal(kAlone + "clientPort=65536", "from 1 to 65535");
+  expect_refusal(kAlone + "clientPort=65536", "from 0 to 65535");
   expect_refusal(kAlone + "enforceQuota=ture", "expected true or false");
   expect_refusal(kAlone + "minSessionTimeout=99999", "above maxSessionTimeout");
   expect_refusal(kAlone + "heartbeatMs=200", "electionTimeoutMs");
