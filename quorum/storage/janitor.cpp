@@ -83,7 +83,7 @@ Result<> Janitor::work() {
     const uint64_t number = retired_.front();
     retired_.pop_front();
     lock.unlock();
-    const Result<> recycled = recycle(number);
+    Result<> recycled = recycle(number);
     if (!recycled && recycled.error().kind == Failure::Kind::kIo) return recycled;
     return log_.remove(numbered(kSegmentPrefix, number));
   }

@@ -148,7 +148,7 @@ class Recoverer {
 
   Result<> replay_log() {
     while (true) {
-      const Result<> replayed = replay_segments();
+      Result<> replayed = replay_segments();
       if (replayed) return {};
       if (replayed.error().kind != Failure::Kind::kDamaged) return replayed;
       const std::string culprit = numbered(kSegmentPrefix, sound_.open);

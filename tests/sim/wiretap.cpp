@@ -76,6 +76,12 @@ Moment Wiretap::hear_vote(MemberId voter, consensus::Epoch epoch, MemberId candi
 Moment Wiretap::hear(MemberId from, consensus::Epoch epoch, const consensus::Append& append) {
   const auto [leader, is_new] = leaders_.try_emplace(epoch, from);
   stage_.require(leader->second == from, "epoch {} has two leaders", epoch);
+  const consensus::Position entry = append.previous;
+  if (entry.index <= append.committed) settled_.try_emplace(entry.index, entry.epoch, epoch);
+  if (const auto known = settled_.find(entry.index); known != settled_.end()) {
+    stage_.require(known->second.first == entry.epoch || epoch < known->second.second,
+                   "m{} leads with another entry {} than was committed", from, entry.index);
+  }
   if (is_new) {
     ++stage_.tally["leader elected"];
     return Moment::kElected;

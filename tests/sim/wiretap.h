@@ -33,6 +33,8 @@ class Wiretap {
   std::map<consensus::Epoch, MemberId> leaders_;
   std::map<std::pair<MemberId, consensus::Epoch>, MemberId> votes_;
   std::array<consensus::Index, kMostMembers + 1> stored_{};
+  // For entries that a leader has called committed: their own epoch, and that leader's.
+  std::map<consensus::Index, std::pair<consensus::Epoch, consensus::Epoch>> settled_;
   consensus::Position committed_;  // The highest index, and the epoch that announced it.
 };
 
