@@ -66,7 +66,7 @@ class Server final : public replica::Host, public admin::Member {
   }
 
   size_t send_to_client(ClientId client, std::string_view bytes) override {
-    if (audit_) audit_->flush();  // A change is on record before its reply leaves.
+    if (audit_) audit_->flush();  // Records go out ahead of the turn's replies.
     return clients_->send(client, bytes);
   }
   void pause_client(ClientId client, bool paused) override { clients_->pause(client, paused); }
