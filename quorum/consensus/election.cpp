@@ -13,9 +13,17 @@ constexpr int kMaxPatience = 32;
 
 bool Node::has_history() const { return log_.last().index > 0 || promises_.ensemble != 0; }
 
+// Whether nothing can have been committed without this member.
 bool Node::is_founding() const {
-  return !has_history() ||
-         voters_of(log_.membership_at(log_.last().index)) == std::vector{config_.id};
+  if (!has_history()) return true;
+  const Membership& logged = log_.membership_at(log_.last().index);
+  const std::vector<MemberId> voters = voters_of(logged);
+  if (voters == std::vector{config_.id}) return true;
+  if (!logged.outgoing.empty()) return false;
+  // A standalone server has no address, and had no id until it joined an ensemble.
+  if (logged.members.size() == 1 && logged.members.front().address.empty()) return true;
+  // Of two voters, each is in every quorum.
+  return voters.size() == 2 && is_voter(logged, config_.id) && voters == voters_of(membership());
 }
 
 bool Node::may_stand() const {
@@ -29,7 +37,7 @@ bool Node::would_vote_for(const VoteRequest& request) const {
   // Empty members could be wiped ones, so they never outvote a member that has history,
   if (request.last.index == 0 && (has_history() || !with_history_.empty())) return false;
   // and never vouch that a candidate has all that was committed.
-  return promises_.whole || (request.founding && !has_history());
+  return promises_.whole || request.founding;
 }
 
 bool Node::is_committed_to_other_than(MemberId candidate) const {
@@ -136,7 +144,7 @@ void Node::handle(MemberId from, const VoteRequest& request) {
       (promises_.voted_for == kNobody || promises_.voted_for == from) && would_vote_for(request);
   if (granted) {
     promises_.voted_for = from;
-    promises_.whole = true;  // If it was not, this vote founds the ensemble.
+    promises_.whole |= request.last.index == 0;  // There is nothing to catch up on.
     role_ = Follower{.awaited = from};
   }
   send_when_durable(from, VoteReply{.granted = granted, .has_history = has_history()});

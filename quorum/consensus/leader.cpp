@@ -4,10 +4,11 @@
 namespace qfs::consensus {
 namespace {
 
-// Only a whole peer's word counts towards a quorum.
+// Null unless the peer's word counts towards a quorum.
 const Progress* counted(const Leader& leader, MemberId id) {
   const auto peer = leader.peers.find(id);
-  return peer != leader.peers.end() && peer->second.whole ? &peer->second : nullptr;
+  if (peer == leader.peers.end()) return nullptr;
+  return peer->second.whole || leader.is_founding ? &peer->second : nullptr;
 }
 
 void restart_from(Progress& progress, Index next) {
@@ -21,7 +22,7 @@ void restart_from(Progress& progress, Index next) {
 }  // namespace
 
 void Node::become_leader() {
-  Leader leader{.opening = log_.last().index + 1};
+  Leader leader{.opening = log_.last().index + 1, .is_founding = has_history() && is_founding()};
   for (const MemberId peer : linked_) leader.peers[peer].next = leader.opening;
   role_ = std::move(leader);
   patience_ = 1;
@@ -48,7 +49,7 @@ void Node::propose(std::string payload) {
 bool Node::is_caught_up(MemberId id) const {
   if (id == config_.id) return true;
   const Progress* peer = counted(*leading(), id);
-  return peer != nullptr && peer->source == Progress::Source::kMemory &&
+  return peer != nullptr && peer->whole && peer->source == Progress::Source::kMemory &&
          peer->durable >= leading()->opening && peer->silent_ticks <= config_.election_ticks &&
          (peer->next > log_.last().index || log_.cached(peer->next) != nullptr);
 }
@@ -107,6 +108,7 @@ void Node::tick(Leader& leader) {
 
 void Node::flush(Leader& leader) {
   if (std::exchange(leader.wants_round, false)) ++leader.round;
+  if (leader.is_founding) end_founding(leader);
   advance_commit(leader);
   if (is_established()) {
     answer_barriers(leader, confirmed_round(leader));
@@ -121,6 +123,12 @@ void Node::flush(Leader& leader) {
     send(id, TakeOver());
     role_ = Follower{.awaited = id};
   }
+}
+
+void Node::end_founding(Leader& leader) const {
+  leader.is_founding = !is_quorum(membership(), [&](MemberId id) {
+    return id == config_.id || (leader.peers.contains(id) && leader.peers.at(id).whole);
+  });
 }
 
 void Node::advance_commit(const Leader& leader) {

@@ -10,7 +10,7 @@ namespace qfs::consensus {
 struct VoteRequest {
   bool trial = false;   // Asks whether a vote would be granted, and binds nobody.
   bool chosen = false;  // The last leader handed over to this candidate.
-  // Nothing was ever committed without the candidate, so even an empty member may vote for it.
+  // Nothing was ever committed without the candidate, so a member that is not whole may vote.
   bool founding = false;
   Position last;
 };

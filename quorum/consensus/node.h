@@ -82,7 +82,8 @@ class Node {
   const Promises& promises() const { return promises_; }
   const Log& log() const { return log_; }
   const Membership& membership() const { return membership_at(log_.last().index); }
-  size_t batch_bytes() const { return config_.window_bytes / 8; }
+  // Capped, because a peer refuses a message that is much larger than a client's request.
+  size_t batch_bytes() const { return std::min(config_.window_bytes / 8, size_t{1} << 20); }
 
  private:
   using Body = decltype(Message::body);
@@ -129,6 +130,7 @@ class Node {
   void append(EntryKind kind, std::string payload);
   void tick(Leader& leader);
   void flush(Leader& leader);
+  void end_founding(Leader& leader) const;
   void advance_commit(const Leader& leader);
   void answer_barriers(Leader& leader, uint64_t confirmed);
   uint64_t confirmed_round(const Leader& leader) const;

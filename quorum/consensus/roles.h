@@ -58,6 +58,9 @@ struct Leader {
   };
 
   Index opening = 0;
+  // Nothing was ever committed without this member, and no whole quorum follows it yet. Until one
+  // does, peers that are not whole count too: they have nothing to forget that it does not hold.
+  bool is_founding = false;
   std::map<MemberId, Progress> peers;
   uint64_t round = 1;
   bool wants_round = false;

@@ -42,6 +42,13 @@ class Member final : public Replica {
                  StateMachine(std::move(tree), opened.recovered.snapshot.position),
                  host.now()} {
     peers_.update_addresses();
+    if (node().membership().dynamic &&
+        node().membership().members != members_from(settings.servers)) {
+      spdlog::warn(
+          "the server lines differ from the members in the log, which decides under "
+          "reconfigEnabled; to impose the lines, start all members once with "
+          "reconfigEnabled=false");
+    }
   }
 
   void client_connected(ClientId id, std::vector<wire::Identity> identities) override {

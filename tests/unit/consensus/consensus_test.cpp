@@ -167,6 +167,15 @@ TEST(Wipe, AnEmptyMemberDoesNotPropUpADeposedLeader) {
   EXPECT_EQ(ensemble.committed(3), "");
 }
 
+// Or two such voters could elect each other, should the founder die before they hold its log.
+TEST(Wipe, AVoteForAFounderWithHistoryDoesNotMakeWhole) {
+  Node node({.id = 2, .membership = {.members = voters({1, 2, 3})}}, {});
+  node.peer_up(1);
+  node.receive(1, {2, VoteRequest{.founding = true, .last = {1, 5}}});
+  EXPECT_EQ(node.promises().voted_for, 1);
+  EXPECT_FALSE(node.promises().whole);
+}
+
 TEST(Membership, AChangeNeedsBothMajoritiesAndEndsWithAHandOver) {
   Ensemble ensemble = three_led_by_3();
   ensemble.start({4, 5});
