@@ -35,6 +35,7 @@ struct Client {
   bool is_paused = false;
   bool is_waiting = false;  // Frontend::resume() will look at it.
   bool is_on_errand = false;
+  size_t effort = 0;     // That its reads have cost since it was last taken up, in bytes of reply.
   uint64_t barrier = 0;  // That the first frame of `in` is waiting for.
 
   // Requests that were taken up and await their replies, in order. If there are writes among them,
@@ -45,6 +46,7 @@ struct Client {
   size_t queued_syncs = 0;
   size_t queued_pings = 0;
   size_t pings_answered_early = 0;
+  Time pings_wait_since{};
 
   wire::Buffer out;
   bool is_dirty = false;

@@ -60,8 +60,8 @@ wire::RequestHeader header_of(std::string_view frame) {
   return {wire::load<int32_t>(&frame[kLengthSize]), wire::load<Op>(&frame[2 * kLengthSize])};
 }
 
-// In a client's queue a write is an empty frame. A read is its own frame, and a sync is followed
-// by the barrier that it waits for.
+// In a client's queue a write is an empty frame. A read is its own frame and the time at which it
+// came; a sync adds the barrier that it waits for.
 constexpr std::string_view kWriteMark{"\0\0\0\0", kLengthSize};
 
 }  // namespace
@@ -87,6 +87,7 @@ void Frontend::received(Client& client, std::string_view bytes) {
   if (client.phase == Phase::kLeaving) return;
   note_life(client);
   if (client.in.empty()) {
+    client.effort = 0;
     bytes.remove_prefix(take_up(client, bytes));
     if (bytes.empty()) return;
     client.in.append(bytes);
@@ -180,7 +181,8 @@ bool Frontend::has_room(const Client& client) const {
 }
 
 bool Frontend::may_read(const Client& client) const {
-  return !client.is_blocked && (contact_.is_current() || client.is_local);
+  return !client.is_blocked && client.effort < Reads::kEffortPerTurn &&
+         (contact_.is_current() || client.is_local);
 }
 
 bool Frontend::take_read(Client& client, wire::RequestHeader header, std::string_view frame) {
@@ -192,9 +194,10 @@ bool Frontend::take_read(Client& client, wire::RequestHeader header, std::string
   }
   if (!has_room(client)) return false;
   client.queue.append(frame);
+  wire::Writer(client.queue).write(int64_t{context_.now.count()});
   if (is_sync) wire::Writer(client.queue).write(contact_.new_barrier());
   ++client.queued;
-  client.queued_pings += is_ping ? 1 : 0;
+  if (is_ping && client.queued_pings++ == 0) client.pings_wait_since = context_.now;
   client.queued_syncs += is_sync ? 1 : 0;
   if (client.queued_writes == 0) wait(client);
   return true;
@@ -332,6 +335,8 @@ void Frontend::answer_queued(Client& client) {
     if (size == kWriteMark.size() || (client.queued_writes == 0 && !may_read(client))) return;
     const std::string_view frame = queue.substr(0, size);
     const wire::RequestHeader header = header_of(frame);
+    const Time came_at(wire::load<int64_t>(&queue[size]));
+    size += sizeof(int64_t);
     if (header.op == Op::kSync) {
       if (!contact_.has_passed(wire::load<uint64_t>(&queue[size]))) return;
       size += sizeof(uint64_t);
@@ -340,8 +345,12 @@ void Frontend::answer_queued(Client& client) {
     if (header.op == Op::kPing && client.pings_answered_early > 0) {
       --client.pings_answered_early;
     } else {
-      client.queued_pings -= header.op == Op::kPing ? 1 : 0;
+      if (header.op == Op::kPing) {
+        --client.queued_pings;
+        client.pings_wait_since = context_.now;
+      }
       reads_.answer(client, header, frame.substr(kBodyOffset));
+      note_latency(client, context_.traffic.reads, context_.now - came_at, 1);
     }
     client.queue.consume(size);
     --client.queued;
@@ -349,6 +358,7 @@ void Frontend::answer_queued(Client& client) {
 }
 
 void Frontend::carry_on(Client& client) {
+  client.effort = 0;
   answer_queued(client);
   client.in.consume(take_up(client, client.in.view()));
   if (client.in.empty() && client.in.capacity() > 2 * kMaxUnreadBytes) client.in = {};
@@ -363,6 +373,7 @@ void Frontend::wait(Client& client) {
   const bool has_work = client.is_stalled || (client.queued > 0 && client.queued_writes == 0);
   if (has_work && !client.is_blocked && !std::exchange(client.is_waiting, true)) {
     waiting_.push_back(client.id);
+    if (client.effort >= Reads::kEffortPerTurn) context_.host.ask_for_turn();
   }
 }
 
@@ -415,6 +426,14 @@ bool Frontend::is_to_be_dropped(const Client& client) const {
   return contact_.is_cut_off() || !contact_.vouches_for(client.timeout);
 }
 
+// A slow disk must not look like a dead server, so in the end pings overtake what is before them.
+void Frontend::answer_overdue_pings(Client& client) {
+  if (context_.now - client.pings_wait_since < client.timeout / 10) return;
+  for (; client.queued_pings > 0; --client.queued_pings, ++client.pings_answered_early) {
+    clients_.reply(client, {wire::kPingXid, Op::kPing}, Error::kOk);
+  }
+}
+
 void Frontend::check_clients() {
   for (Client* client : clients_.select([&](const Client& each) {
          return is_to_be_dropped(each) || each.queued_pings > 0 || each.is_paused ||
@@ -427,10 +446,7 @@ void Frontend::check_clients() {
     }
     // This member, and not the client, is the reason for its silence.
     if (client->is_paused && !client->is_blocked) note_life(*client);
-    // A slow disk must not look like a dead server, so pings may overtake the writes before them.
-    for (; client->queued_pings > 0; --client->queued_pings, ++client->pings_answered_early) {
-      clients_.reply(*client, {wire::kPingXid, Op::kPing}, Error::kOk);
-    }
+    answer_overdue_pings(*client);
     if (context_.now - client->heard_at < context_.settings.election_timeout) continue;
     for (wire::Buffer* buffer : {&client->in, &client->out, &client->queue}) {
       if (buffer->empty()) *buffer = {};

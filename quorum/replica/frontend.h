@@ -51,6 +51,7 @@ class Frontend : public Observer {
   void wait(Client& client);
   void note_latency(Client& client, Latencies& latencies, Time latency, uint64_t requests);
   void note_life(Client& client);
+  void answer_overdue_pings(Client& client);
   bool is_to_be_dropped(const Client& client) const;
 
   // handshake.cpp

@@ -14,7 +14,12 @@ void Reads::answer(Client& client, wire::RequestHeader header, std::string_view 
     clients_.reply(client, header, restore_watches(client, header.op, wire::Reader(body)));
   } else {
     const size_t start = clients_.begin_reply(client);
-    clients_.end_reply(client, start, header, execute(client, header.op, wire::Reader(body)));
+    const Error error = execute(client, header.op, wire::Reader(body));
+    // These two may go through much more than they send.
+    const bool is_costly =
+        header.op == Op::kGetEphemerals || (header.op == Op::kMultiRead && error != Error::kOk);
+    client.effort += is_costly ? kEffortPerTurn : client.out.size() - start;
+    clients_.end_reply(client, start, header, error);
   }
   if (clients_.watches().bytes() > context_.settings.limits.watch_bytes) enforce_watch_limit();
 }

@@ -8,6 +8,10 @@ namespace qfs::replica {
 
 class Reads {
  public:
+  // A small request can cost a lot. Past this effort a client's reads wait for the next turn, so
+  // that it holds up neither the other clients nor the heartbeats.
+  static constexpr size_t kEffortPerTurn = size_t{4} << 20;
+
   Reads(Context& context, Clients& clients) : context_(context), clients_(clients) {}
 
   void answer(Client& client, wire::RequestHeader header, std::string_view body);

@@ -64,6 +64,9 @@ class Server final : public replica::Host, public admin::Member {
     (lane == replica::Lane::kLog ? log_lane_ : background_lane_)
         .run(std::move(work), std::move(done));
   }
+  void ask_for_turn() override {
+    loop_.post([] {});
+  }
 
   size_t send_to_client(ClientId client, std::string_view bytes) override {
     if (audit_) audit_->flush();  // Records go out ahead of the turn's replies.

@@ -72,6 +72,7 @@ class Server final : private replica::Host {
     sent_ += bytes.size();
     return bytes.size();
   }
+  void ask_for_turn() override {}
   void pause_client(ClientId, bool) override {}
   void close_client(ClientId) override {}
   replica::SaslStep step_sasl(ClientId, std::string_view token) override {

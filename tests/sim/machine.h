@@ -93,6 +93,9 @@ class Machine final : private replica::Host {
   int64_t wall_time_ms() override;
   void fill_random(std::span<char> bytes) override;
   void run(replica::Lane lane, Action work, Action done) override;
+  void ask_for_turn() override {
+    run(replica::Lane::kBackground, [] {}, [] {});
+  }
   size_t send_to_client(replica::ClientId client, std::string_view bytes) override;
   void pause_client(replica::ClientId client, bool paused) override;
   void close_client(replica::ClientId client) override;
