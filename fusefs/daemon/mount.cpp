@@ -134,7 +134,7 @@ void Mount::unmount() {
   replay_watch_.reset();
   vfs::Vfs& vfs = operations_.vfs();
   const vfs::Task<> saving = vfs.drafts.earlier_saves_ended();
-  run_until([&] { return !saving.running(); }, options_.settings.timeout);
+  run_until([&] { return !saving.running(); }, 5s);
   vfs.files.spoil_all_drafts(ENOTCONN);
   operations_.requests().fail_all(ENOTCONN);
   operations_.unmounted();

@@ -71,6 +71,20 @@ bool Operations::invalidate_attributes(vfs::InodeId id) {
   return session_ == nullptr || fuse_lowlevel_notify_inval_inode(session_, id, -1, 0) != -ENOENT;
 }
 
+// libfuse 3.14 does not have FUSE_NOTIFY_PRUNE. A kernel that does not have it either refuses.
+void Operations::prune(vfs::InodeId id) {
+  struct {
+    uint32_t length = 40;
+    int32_t code = 9;
+    uint64_t unique = 0;
+    uint32_t count = 1;
+    uint32_t padding = 0;
+    uint64_t spare = 0;
+    uint64_t inode = 0;
+  } notice{.inode = id};
+  if (session_ != nullptr) std::ignore = ::write(fuse_session_fd(session_), &notice, sizeof notice);
+}
+
 bool Operations::admits(fuse_req_t fuse) const {
   const fuse_ctx& caller = *fuse_req_ctx(fuse);
   if (!options_.restricts_users() || caller.uid == mounter_ || caller.uid == options_.uid)

@@ -27,6 +27,7 @@ class Operations : public vfs::Kernel {
   Requests& requests() { return requests_; }
 
   bool invalidate_attributes(vfs::InodeId id) override;
+  void prune(vfs::InodeId id) override;
   void replay(const vfs::Replay& replay) override;
   dev_t device() const override { return device_; }
 

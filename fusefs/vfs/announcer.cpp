@@ -20,6 +20,8 @@ bool may_be_watched(const Node& node) {
 }  // namespace
 
 Replay Announcer::make(Action action, const NodePtr& node) {
+  // Until the replay, the kernel would answer ENOTDIR and EISDIR by the type that the name had.
+  if (action == Action::kDelete && node->is_held()) kernel_.prune(node->id);
   if (changes_names(action)) ++node->parent->children().in_replay[node->name];
   return {action, node, node->parent, node->name};
 }

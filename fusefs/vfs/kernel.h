@@ -31,12 +31,14 @@ struct Replay {
   std::string name;
 };
 
-// What the file system asks of the kernel. Neither call may block or call back.
+// What the file system asks of the kernel. No call may block or call back.
 class Kernel {
  public:
   virtual ~Kernel() = default;
   // False if the kernel does not know the inode.
   virtual bool invalidate_attributes(InodeId id) = 0;
+  // Drops the inode's name unless it is in use, if the kernel can (Linux 6.18).
+  virtual void prune(InodeId id) = 0;
   // One at a time. Announcer::replayed() is called when it is done.
   virtual void replay(const Replay& replay) = 0;
   virtual dev_t device() const = 0;

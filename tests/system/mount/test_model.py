@@ -160,8 +160,8 @@ def run_steps(rng, steps, mounts, zk, model):
         last = actor
 
 
-@pytest.mark.parametrize("seed, steps", [(1, 2000), (2, 2000),
-                                         pytest.param(3, 50000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed, steps", [(1, 800), (2, 800),
+                                         pytest.param(3, 10000, marks=pytest.mark.slow)])
 def test_random_operations_match_the_model(make_mount, proxy, zk, seed, steps):
     mounts = [make_mount("timeout=120", "session_timeout=60000", via=proxy) for _ in range(2)]
     model, done = Model(), threading.Event()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from errno import EIO, ENOTCONN
 
@@ -83,7 +84,7 @@ def test_a_signal_ends_the_wait_but_not_the_commit(make_mount, proxy, zk):
     writer = start_writer(mount, proxy)
     writer.send_signal(signal.SIGTERM)
     assert writer.wait(DEADLINE) == -signal.SIGTERM
-    assert mount.run("timeout -s INT 0.1 ls").returncode == 124
+    assert subprocess.run(["timeout", "-s", "INT", "0.1", "ls", mount.path]).returncode == 124
     proxy.heal()
     assert mount.sh("cat f") == "new\n"
 
@@ -109,7 +110,12 @@ def test_a_commit_is_made_in_the_next_session(make_mount, proxy, zk):
     assert mount.get("", "session") != session
 
 
-def lose_the_reply(proxy, change, applied, before_healing=lambda: None):
+def lose_the_reply(mount, proxy, change, applied, before_healing=lambda: None):
+    # With these known, the change itself is the next request.
+    (mount / "f").read_bytes()
+    (mount / "warm").mkdir()
+    (mount / "warm").rmdir()
+    mount.get("", "aversion")
     proxy.stall(requests=False)
     with ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(change)
@@ -127,18 +133,18 @@ def test_a_change_whose_reply_is_lost_applies_once(make_mount, proxy, zk):
     mount.sh("echo a > f; mkdir q; setfattr -n user.zk.create_mode -v sequential q")
     file = open_to_write(mount / "f", os.O_APPEND)
     os.write(file, b"b")
-    lose_the_reply(proxy, lambda: os.close(file), lambda: zk.exists("/f").version == 1)
-    lose_the_reply(proxy, lambda: mount.set("f", "cas", "1:c"),
+    lose_the_reply(mount, proxy, lambda: os.close(file), lambda: zk.exists("/f").version == 1)
+    lose_the_reply(mount, proxy, lambda: mount.set("f", "cas", "1:c"),
                    lambda: zk.exists("/f").version == 2)
     assert value(zk, "/f") == (b"c", 2)
 
     with open(mount / "q/n-", "wb", buffering=0) as item:
         item.write(b"x")
-        name = lose_the_reply(proxy, lambda: os.getxattr(item.fileno(), "user.zk.name"),
+        name = lose_the_reply(mount, proxy, lambda: os.getxattr(item.fileno(), "user.zk.name"),
                               lambda: zk.get_children("/q"),
                               lambda: zk.create("/q/n-", b"x", sequence=True))
     assert name == b"n-0000000000" and len(zk.get_children("/q")) == 2
-    lose_the_reply(proxy, (mount / "f").unlink, lambda: not zk.exists("/f"),
+    lose_the_reply(mount, proxy, (mount / "f").unlink, lambda: not zk.exists("/f"),
                    lambda: zk.create("/f", b"theirs"))
     assert (mount / "f").read_text() == "theirs"
     assert mount.counters()["resent_commits"] == 4
@@ -152,7 +158,7 @@ def test_an_outcome_that_expired_with_the_session(make_mount, proxy, zk, flags):
     os.write(file, b"x")
 
     def close():
-        lose_the_reply(proxy, lambda: os.close(file), lambda: zk.exists("/f").version == 2,
+        lose_the_reply(mount, proxy, lambda: os.close(file), lambda: zk.exists("/f").version == 2,
                        lambda: wait_until(lambda: not zk.exists("/alive")))
     if flags == os.O_APPEND:  # Another host might have appended the same.
         with fails_with(EIO):

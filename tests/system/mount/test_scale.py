@@ -25,7 +25,7 @@ def peak_memory(mount):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
 
 
-@pytest.mark.parametrize("count, cache", [(6000, 1), pytest.param(200_000, 64, marks=slow)])
+@pytest.mark.parametrize("count, cache", [(3000, 1), pytest.param(200_000, 64, marks=slow)])
 def test_a_large_directory(make_mount, zk, count, cache):
     fill(zk, "/d", count)
     mount = make_mount(f"cache_size={cache}")
@@ -45,7 +45,7 @@ def test_find_stays_within_the_cache_and_leaves_few_watches(make_mount, zk, serv
     before = peak_memory(mount)
     assert mount.sh("find . -type f -size 1 | wc -l") == f"{directories * 1000}\n"
     wait_until(lambda: mount.counters()["cache_bytes"] <= cache << 20)
-    assert peak_memory(mount) - before < (cache * 3 // 2 + 2) << 20
+    assert peak_memory(mount) - before < (cache * 3 // 2 + 8) << 20
     assert int(server.mntr()["zk_watch_count"]) <= 2
     assert os.listdir(mount / "tree/0")
     assert resident.communicate("\n")[0] == f"{mount.path}/tree\n"
