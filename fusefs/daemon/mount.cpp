@@ -41,6 +41,8 @@ class Mount {
   void unmount();
   bool run_until(const std::function<bool()>& done, Clock::duration limit);
   void await_requests();
+  void serve_burst();
+  bool linger();
   bool serve_request();
   void on_replayed();
   void tick();
@@ -57,6 +59,8 @@ class Mount {
   fuse_session* session_ = nullptr;
   fuse_buf buffer_{};
   bool stopping_ = false;
+  unsigned linger_rest_ = 0;
+  unsigned linger_penalty_ = 0;
   Status status_;
 };
 
@@ -145,14 +149,39 @@ void Mount::await_requests() {
   device_.async_wait(asio::posix::stream_descriptor::wait_read,
                      [this](const boost::system::error_code& error) {
                        if (error || stopping_) return;
-                       constexpr int kMaxInARow = 8;  // The client needs its turn.
-                       for (int served = 0; served < kMaxInARow && serve_request(); ++served) {
-                       }
+                       serve_burst();
                        await_requests();
                      });
 }
 
+void Mount::serve_burst() {
+  constexpr int kMaxInARow = 8;  // The client needs its turn.
+  for (int served = 0; served < kMaxInARow; ++served) {
+    if (!serve_request() && !linger()) return;
+  }
+}
+
+// A caller that has just been answered tends to be back within microseconds, which is less than
+// falling asleep and being woken takes. Where that fails, as on a busy machine, it is tried less.
+bool Mount::linger() {
+  constexpr unsigned kLongestRest = 256;
+  if (stopping_ || operations_.vfs().core.session.stalled_since()) return false;
+  if (linger_rest_ > 0) {
+    --linger_rest_;
+    return false;
+  }
+  for (const Clock::time_point end = Clock::now() + 40us; !stopping_ && Clock::now() < end;) {
+    if (!serve_request()) continue;
+    linger_penalty_ /= 2;
+    return true;
+  }
+  linger_rest_ = linger_penalty_;
+  linger_penalty_ = std::min(2 * linger_penalty_ + 1, kLongestRest);
+  return false;
+}
+
 bool Mount::serve_request() {
+  if (stopping_) return false;
   const int size = fuse_session_receive_buf(session_, &buffer_);
   if (size == -EAGAIN || size == -EINTR) return false;
   if (size <= 0) {

@@ -156,10 +156,9 @@ Status Parser::take_tls(const std::string& name, const std::string& value) {
   } else if (name == "tls_verify_hostname") {
     return in_range(name, value, 0, 1).map([&](int on) { tls_->verify_hostname = on == 1; });
   } else if (name == "tls_password_file") {
-    const auto text = security::read_file(value);
+    const auto text = security::parse_file(value, security::plain_text);
     if (!text) return tl::unexpected(text.error());
-    tls_->key_store.password = tls_->trust_store.password =
-        text->substr(0, text->find_first_of("\r\n"));
+    tls_->key_store.password = tls_->trust_store.password = text->substr(0, text->find('\n'));
   } else if (name != "tls") {
     return tl::unexpected(fmt::format("unknown option {}; see --help", name));
   }

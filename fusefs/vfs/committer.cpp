@@ -16,8 +16,14 @@ using namespace std::chrono_literals;
 
 // A server with a lower size limit than ours drops the connection each time it sees the request.
 constexpr int kMaxSends = 64;
-// Room in a request for the receipt, an ACL and the framing.
-constexpr size_t kRequestOverhead = 2048;
+// Room in a request for the receipt, a pin and the framing.
+constexpr size_t kRequestOverhead = 400;
+
+size_t size_of(const wire::AclList& acl) {
+  size_t size = 0;
+  for (const wire::Acl& entry : acl) size += 12 + entry.scheme.size() + entry.id.size();
+  return size;
+}
 
 size_t size_of(const Multi& multi) {
   constexpr size_t kFraming = 48;
@@ -26,8 +32,7 @@ size_t size_of(const Multi& multi) {
     size += kFraming + std::visit([](const auto& any) { return any.path.size(); }, part);
     if (const auto* set = std::get_if<client::SetData>(&part)) size += set->data->size();
     if (const auto* create = std::get_if<client::Create>(&part)) {
-      size += create->data->size();
-      for (const wire::Acl& entry : create->acl) size += 12 + entry.scheme.size() + entry.id.size();
+      size += create->data->size() + size_of(create->acl);
     }
   }
   return size;
@@ -69,10 +74,11 @@ int Committer::refusal() const {
   return fences_ > 0 ? EIO : 0;
 }
 
-size_t Committer::max_data_size(const std::string& path) const {
-  // A rename or a pin names the path up to three times.
-  return settings_.max_request -
-         std::min(settings_.max_request, kRequestOverhead + 3 * path.size());
+size_t Committer::max_data_size(const std::string& path, const Creation* how) const {
+  // A pin names the path twice more.
+  const size_t overhead =
+      kRequestOverhead + 3 * path.size() + (how != nullptr ? size_of(how->acl) : 0);
+  return settings_.max_request - std::min(settings_.max_request, overhead);
 }
 
 Task<MultiResult> Committer::commit(Call& call, Multi multi) {

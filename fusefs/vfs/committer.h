@@ -46,7 +46,7 @@ class Committer {
   void raise_fence() { ++fences_; }
   void lower_fence() { --fences_; }
 
-  size_t max_data_size(const std::string& path) const;
+  size_t max_data_size(const std::string& path, const Creation* how = nullptr) const;
 
   // What the server refuses is in the result. After a lost reply, its Stats are zero.
   Task<MultiResult> commit(Call& call, Multi multi);

@@ -55,13 +55,13 @@ Task<> Files::follow_changes(HandlePtr handle, size_t offset) {
 Task<> Files::admit(HandlePtr handle, size_t size) {
   const NodePtr node = handle->node;
   if (handle->inode->role == Role::kLock) co_await fail(EINVAL);
-  if (size > core_.committer.max_data_size(node->path())) co_await fail(EFBIG);
+  const size_t limit = core_.committer.max_data_size(node->path(), node->plan.get());
+  if (size > limit) co_await fail(EFBIG);
   co_await fail(core_.committer.refusal());
   if (node->removed_here) co_return;
   co_await core_.committer.confirm_quorum();
   // Near a quota each write is tried out. Trying twice the size spares most of them that.
-  for (size_t tried = std::min(2 * size, core_.committer.max_data_size(node->path()));
-       size > handle->proven_size; tried = size) {
+  for (size_t tried = std::min(2 * size, limit); size > handle->proven_size; tried = size) {
     std::string data(tried, ' ');
     Multi trial = node->plan ? multi_of(node->plan->request(node->path(), std::move(data)))
                              : write_request(*node, std::move(data), wire::kAnyVersion);

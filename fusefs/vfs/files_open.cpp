@@ -33,6 +33,7 @@ Task<HandlePtr> Files::open(Call& call, NodePtr inode, int flags) {
   if (handle->writable()) {
     co_await fail(core_.committer.refusal());
     if (!node->plan) co_await check_writable(handle);
+    co_await fail(core_.committer.refusal());  // A lock may have been lost meanwhile.
     handle->overwrites = (flags & O_TRUNC) != 0;
   } else if (node->plan) {
     co_await fail(ENOENT);
@@ -163,6 +164,7 @@ Task<HandlePtr> Files::create(Call& call, NodePtr directory, std::string name, i
       const Result<void> tried = co_await attempt(core_.committer.rehearse(std::move(trial)));
       if (!tried && tried.error() != EEXIST) co_await fail(tried.error());
     }
+    co_await fail(core_.committer.refusal());
     if (handle->overwrites) handle->draft.emplace();
     auto& unborn = directory->children().unborn;
     std::erase_if(unborn, [](const auto& weak) { return weak.expired() || !weak.lock()->plan; });

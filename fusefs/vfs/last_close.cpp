@@ -45,6 +45,10 @@ bool is_kept_open(Handle& handle, pid_t closer, dev_t device) {
     return is_ours(count_descriptors(thread, file), thread);
   };
   const pid_t opener = handle.opener.thread;
+  // A shell's first close follows its dup2, and is settled without reading all its descriptors.
+  if (!handle.written && handle.inode->handles.size() == 1 &&
+      writes_standard_output_to(opener, file))
+    return true;
   const auto openers = count_descriptors(opener, file);
   // Blind, the best guess is the first close after a write: it never shows an empty value.
   if (!openers) return !handle.written;

@@ -41,6 +41,20 @@ uint64_t word_after(const std::string& text, size_t from, int skipped, int base)
   return from == std::string::npos ? 0 : std::strtoull(text.c_str() + from, nullptr, base);
 }
 
+void count_descriptor(int directory, const char* link, const FileIdentity& file,
+                      Descriptors& found) {
+  struct statx info{};
+  if (statx(directory, link, AT_STATX_DONT_SYNC, STATX_INO, &info) != 0 ||
+      makedev(info.stx_dev_major, info.stx_dev_minor) != file.device ||
+      (info.stx_ino != file.number && info.stx_ino != file.former_number)) {
+    return;
+  }
+  // The link's own mode says how the file was opened.
+  if (statx(directory, link, AT_SYMLINK_NOFOLLOW, STATX_MODE, &info) != 0) return;
+  ++found.all;
+  if ((info.stx_mode & S_IWUSR) != 0) ++found.writable;
+}
+
 constexpr uint64_t signal_bit(int signal) { return uint64_t{1} << (signal - 1); }
 
 }  // namespace
@@ -60,21 +74,17 @@ std::optional<Descriptors> count_descriptors(pid_t thread, const FileIdentity& f
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
       at += entry->d_reclen;
-      struct statx info{};
-      if (entry->d_name[0] == '.' ||
-          statx(directory, entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &info) != 0 ||
-          makedev(info.stx_dev_major, info.stx_dev_minor) != file.device ||
-          (info.stx_ino != file.number && info.stx_ino != file.former_number)) {
-        continue;
-      }
-      // The link's own mode says how the file was opened.
-      if (statx(directory, entry->d_name, AT_SYMLINK_NOFOLLOW, STATX_MODE, &info) != 0) continue;
-      ++found.all;
-      if ((info.stx_mode & S_IWUSR) != 0) ++found.writable;
+      if (entry->d_name[0] != '.') count_descriptor(directory, entry->d_name, file, found);
     }
   }
   close(directory);
   return found;
+}
+
+bool writes_standard_output_to(pid_t thread, const FileIdentity& file) {
+  Descriptors found;
+  count_descriptor(AT_FDCWD, fmt::format("/proc/{}/fd/1", thread).c_str(), file, found);
+  return found.writable > 0;
 }
 
 pid_t process_of(pid_t thread) {

@@ -25,6 +25,8 @@ struct Descriptors {
 // How many descriptors of the file the thread has.
 std::optional<Descriptors> count_descriptors(pid_t thread, const FileIdentity& file);
 
+bool writes_standard_output_to(pid_t thread, const FileIdentity& file);
+
 pid_t process_of(pid_t thread);  // The thread itself if unknown.
 pid_t parent_process(pid_t thread);
 pid_t newest_pid();

@@ -135,12 +135,14 @@ def change_directly(zk, model, path, data):
         zk.create(path, data)
 
 
-def run_steps(rng, steps, mounts, zk, model):
+def run_steps(rng, steps, mounts, zk, model, cut):
     def any_path():
         return "/".join(rng.choices(NAMES, k=rng.choice([1, 1, 2, 2, 2, 3])))
 
     last = None
     for step in range(steps):
+        if step % 150 == 50:
+            threading.Timer(rng.uniform(0, 0.02), cut).start()
         actor = rng.choice([*mounts, *mounts, zk])
         path, argument = any_path(), b"%d;" % step * rng.randint(1, 9)
         if actor is zk:
@@ -160,27 +162,12 @@ def run_steps(rng, steps, mounts, zk, model):
         last = actor
 
 
-@pytest.mark.parametrize("seed, steps", [(1, 800), (2, 800),
-                                         pytest.param(3, 10000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed, steps", [(1, 1500), (2, 1500),
+                                         pytest.param(3, 30000, marks=pytest.mark.slow)])
 def test_random_operations_match_the_model(make_mount, proxy, zk, seed, steps):
     mounts = [make_mount("timeout=120", "session_timeout=60000", via=proxy) for _ in range(2)]
-    model, done = Model(), threading.Event()
-
-    def cut_now_and_then():
-        rng = random.Random(seed)
-        while True:
-            for mount in mounts:
-                mount.sync()
-            if done.wait(rng.uniform(0, 0.05)):
-                return
-            proxy.cut()
-    cutter = threading.Thread(target=cut_now_and_then)
-    cutter.start()
-    try:
-        run_steps(random.Random(seed), steps, mounts, zk, model)
-    finally:
-        done.set()
-        cutter.join()
+    model = Model()
+    run_steps(random.Random(seed), steps, mounts, zk, model, proxy.cut)
 
     assert all(mount.counters()["connections"] > 1 for mount in mounts)
     for path in model.directories:
