@@ -191,6 +191,7 @@ bool Nemesis::can_be_repaired(const Machine& victim) {
     const consensus::Promises promises = machine.stored_promises();
     return &machine == &victim || machine.has_rot || !promises.whole || promises.ensemble == 0;
   });
+  if (voters == 2 && !plan_.settings.reconfig) return unsound <= 1;  // The other holds it all.
   return voters >= 3 && unsound <= (plan_.settings.reconfig ? 1 : (voters - 1) / 2);
 }
 
