@@ -33,6 +33,10 @@ bool Node::may_stand() const {
 }
 
 bool Node::would_vote_for(const VoteRequest& request) const {
+  // It may have been sent entries that the founder then lost, and cannot stand with them itself.
+  if (!promises_.whole && request.founding && request.last.index > 0) {
+    return request.last >= log_.position_at(committed_);
+  }
   if (request.last < log_.last()) return false;
   // Empty members could be wiped ones, so they never outvote a member that has history,
   if (request.last.index == 0 && (has_history() || !with_history_.empty())) return false;

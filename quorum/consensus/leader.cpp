@@ -126,6 +126,7 @@ void Node::flush(Leader& leader) {
 }
 
 void Node::end_founding(Leader& leader) const {
+  if (log_.durable() < leader.opening) return;
   leader.is_founding = !is_quorum(membership(), [&](MemberId id) {
     return id == config_.id || (leader.peers.contains(id) && leader.peers.at(id).whole);
   });
@@ -137,8 +138,10 @@ void Node::advance_commit(const Leader& leader) {
     const Progress* peer = counted(leader, id);
     return peer != nullptr ? peer->durable : 0;
   });
-  // The others may run ahead of this member's disk, but only as far as its memory allows.
-  if (log_.unwritten_bytes() > 2 * config_.window_bytes) held = std::min(held, log_.durable());
+  // The others may run ahead of this member's disk, but only as far as its memory allows, and
+  // not while the election of a founder rests on its holding all that is committed.
+  if (leader.is_founding || log_.unwritten_bytes() > 2 * config_.window_bytes)
+    held = std::min(held, log_.durable());
   // An older epoch's entry can still be replaced though a majority holds it. It is safe only
   // beneath one of this epoch.
   if (held >= leader.opening) commit(held);

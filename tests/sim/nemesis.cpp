@@ -3,11 +3,20 @@
 #include <algorithm>
 
 namespace qfs::sim {
+namespace {
+
+int64_t voters_in(const Plan& plan) {
+  return std::ranges::count(plan.settings.servers, false, &wire::ServerLine::observer);
+}
+
+bool is_a_pair(const Plan& plan) { return voters_in(plan) == 2 && !plan.settings.reconfig; }
+
+}  // namespace
 
 using End = Machine::End;
 
 Nemesis::Nemesis(Stage& stage, const Plan& plan, Machines& machines, Network& network,
-                 Clients& clients, const Wiretap& wiretap)
+                 Clients& clients, Wiretap& wiretap)
     : stage_(stage),
       plan_(plan),
       machines_(machines),
@@ -185,13 +194,12 @@ void Nemesis::fail_sync(Machine& victim) {
 // The others must make a quorum without it, in whatever ensemble there may be. One that has never
 // seen a commit is no help: with a wiped one it would found a new ensemble.
 bool Nemesis::can_be_repaired(const Machine& victim) {
-  const auto& servers = plan_.settings.servers;
-  const auto voters = std::ranges::count(servers, false, &wire::ServerLine::observer);
+  const auto voters = voters_in(plan_);
   const auto unsound = std::ranges::count_if(machines_, [&](Machine& machine) {
     const consensus::Promises promises = machine.stored_promises();
     return &machine == &victim || machine.has_rot || !promises.whole || promises.ensemble == 0;
   });
-  if (voters == 2 && !plan_.settings.reconfig) return unsound <= 1;  // The other holds it all.
+  if (is_a_pair(plan_)) return unsound <= 1;  // The other holds it all.
   return voters >= 3 && unsound <= (plan_.settings.reconfig ? 1 : (voters - 1) / 2);
 }
 
@@ -216,6 +224,7 @@ void Nemesis::wipe(Machine& victim) {
   crash(victim);
   stage_.trace("m{} is wiped", victim.id());
   ++stage_.tally["member wiped"];
+  if (is_a_pair(plan_)) wiretap_.forget_failed_candidacies(victim.id());
   const uint64_t part = stage_.random.below(4);
   if (part != 0) victim.data().wipe();
   if (part != 1) victim.log().wipe();

@@ -12,7 +12,7 @@ using Clients = std::deque<Client>;
 class Nemesis {
  public:
   Nemesis(Stage& stage, const Plan& plan, Machines& machines, Network& network, Clients& clients,
-          const Wiretap& wiretap);
+          Wiretap& wiretap);
 
   void seize(Moment moment, Machine& machine);
   void relent();  // Ends every fault that can be ended.
@@ -51,7 +51,7 @@ class Nemesis {
   Machines& machines_;
   Network& network_;
   Clients& clients_;
-  const Wiretap& wiretap_;
+  Wiretap& wiretap_;
   std::vector<Fault> faults_;
   std::array<uint64_t, static_cast<size_t>(Moment::kCount)> odds_{};
   Time longest_{};

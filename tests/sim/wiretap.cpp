@@ -66,6 +66,13 @@ Moment Wiretap::hear(MemberId from, MemberId to, std::string_view payload) {
   return Moment::kOrdinary;
 }
 
+void Wiretap::forget_failed_candidacies(MemberId member) {
+  std::erase_if(votes_, [&](const auto& vote) {
+    const auto [voter, epoch] = vote.first;
+    return voter == member && vote.second == member && !leaders_.contains(epoch);
+  });
+}
+
 Moment Wiretap::hear_vote(MemberId voter, consensus::Epoch epoch, MemberId candidate) {
   const MemberId first = votes_.try_emplace({voter, epoch}, candidate).first->second;
   stage_.require(first == candidate, "m{} voted for m{} and m{} in epoch {}", voter, first,

@@ -23,6 +23,9 @@ class Wiretap {
   explicit Wiretap(Stage& stage) : stage_(stage) {}
 
   Moment hear(MemberId from, MemberId to, std::string_view payload);
+  // A wiped member of two cannot know in which epochs it stood in vain, and may vote there again.
+  // That is safe, as the other is in every quorum.
+  void forget_failed_candidacies(MemberId member);
   MemberId last_leader() const { return leaders_.empty() ? 1 : leaders_.rbegin()->second; }
 
  private:
