@@ -171,8 +171,8 @@ void Node::replicate(const Leader& leader, MemberId peer, Progress& progress) {
   using Source = Progress::Source;
   if (progress.next <= log_.base().index) progress.source = Source::kSnapshot;
   // This member could itself be deposed and not know it, so it vouches for nobody until the
-  // others have confirmed it.
-  if (progress.whole_at == 0 && progress.vetting_round != 0 &&
+  // others have confirmed it, and until a restart could no longer make it look like a founder.
+  if (progress.whole_at == 0 && progress.vetting_round != 0 && log_.durable() >= leader.opening &&
       progress.vetting_round <= confirmed_round(leader)) {
     progress.whole_at = log_.last().index;
     progress.sent_round = 0;

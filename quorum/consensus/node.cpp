@@ -32,7 +32,9 @@ void Node::peer_down(MemberId peer) {
   linked_.erase(peer);
   if (auto* leader = std::get_if<Leader>(&role_)) {
     // It may come back with another disk, so nothing that it said counts any longer.
-    leader->peers.erase(peer);
+    const auto lost = leader->peers.extract(peer);
+    // One that was vouched for may help to elect another, after which this member is no founder.
+    if (lost && lost.mapped().whole_at != 0) leader->is_founding = false;
     std::erase_if(leader->barriers, [&](const auto& barrier) { return barrier.asker == peer; });
     const auto is_up = [&](MemberId id) { return id == config_.id || linked_.contains(id); };
     if (!is_quorum(membership(), is_up)) role_ = Follower();
