@@ -214,7 +214,7 @@ def test_a_cut_off_lock_holder_is_told_before_its_lock_is_given_away(network, ma
 def test_a_truncated_log_and_an_expiry_leave_no_ephemeral(network, make_ensemble):
     ensemble = network.place(make_ensemble(3, start=False)).start()
     leader, followers = ensemble.leader(), ensemble.followers()
-    closing, creating = leader.wire(timeout_ms=2000), leader.wire(timeout_ms=2000)
+    closing, creating = leader.wire(timeout_ms=4000), leader.wire(timeout_ms=4000)
     closing.ok(records.create("/closing", flags=EPHEMERAL))
     creating.ok(records.create("/creating", flags=EPHEMERAL))
     network.partition([leader])

@@ -1,6 +1,8 @@
 """Elections, quorums, crashes and catching up."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -135,16 +137,17 @@ def test_each_write_waits_for_a_sync(make_ensemble, tmp_path):
     client = member.start().wait_serving().wire()
     for n in range(20):
         client.ok(records.create(f"/traced-{n}-"))
+    flags = {info.name: int(re.search(r"flags:\s+(\d+)", info.read_text())[1], 8)
+             for info in Path(f"/proc/{member.pid}/fdinfo").iterdir()}
     member.kill()
     wait_until(lambda: "killed by SIGKILL" in trace.read_text(), "the end of the trace")
     calls = trace.read_text()
     for n in range(20):
-        logged = re.search(rf"^(\d+) +pwrite\w*\((\d+<{member.data_dir}.*?>).*/traced-{n}-",
-                           calls, re.M)
-        thread, file = logged.groups()
+        logged = re.search(rf"^(\d+) +pwrite\w*\((\d+)<{member.data_dir}.*/traced-{n}-", calls, re.M)
+        thread, descriptor = logged.groups()
         answered = re.search(rf"(send|write)\w*\(\d+<socket.*/traced-{n}-", calls)
         # strace prints a call in two parts if another thread's comes between.
         between = calls[logged.start():answered.start()]
         finished = re.findall(rf"^{thread} +(?:<\.\.\. )?(\w+).* = \d+$", between, re.M)
-        synchronous = re.search(rf"O_DSYNC.* = {re.escape(file)}", calls)
+        synchronous = flags[descriptor] & os.O_DSYNC
         assert {"fsync", "fdatasync", *(["pwrite64"] if synchronous else [])} & set(finished)
