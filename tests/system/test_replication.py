@@ -143,7 +143,8 @@ def test_each_write_waits_for_a_sync(make_ensemble, tmp_path):
     wait_until(lambda: "killed by SIGKILL" in trace.read_text(), "the end of the trace")
     calls = trace.read_text()
     for n in range(20):
-        logged = re.search(rf"^(\d+) +pwrite\w*\((\d+)<{member.data_dir}.*/traced-{n}-", calls, re.M)
+        logged = re.search(rf"^(\d+) +pwrite\w*\((\d+)<{member.data_dir}.*/traced-{n}-",
+                           calls, re.M)
         thread, descriptor = logged.groups()
         answered = re.search(rf"(send|write)\w*\(\d+<socket.*/traced-{n}-", calls)
         # strace prints a call in two parts if another thread's comes between.
