@@ -56,13 +56,14 @@ void perform(const Order& order, int parent) {
   prctl(PR_SET_NAME, "quorumfs-replay");
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   dup2(socket, STDIN_FILENO);
-  close_range(STDOUT_FILENO, ~0U, 0);
+  closefrom(STDOUT_FILENO);
   if (chdir("/") != 0) _exit(1);
   for (Order order; recv(STDIN_FILENO, &order, sizeof order, 0) > 0;) {
     // Opened each time, so as not to keep the mount busy.
     const int parent = open((mountpoint + order.parent.data()).c_str(), O_PATH | O_DIRECTORY);
     // Once the mount is gone or covered, the same path leads to somebody's real files.
-    if (parent >= 0 && device_at(parent, "") == order.device) perform(order, parent);
+    if (parent >= 0 && order.device != 0 && device_at(parent, "") == order.device)
+      perform(order, parent);
     if (parent >= 0) close(parent);
     send(STDIN_FILENO, "", 1, MSG_NOSIGNAL);
   }

@@ -29,8 +29,8 @@ Task<NodePtr> Directories::find(Call& call, NodePtr directory, std::string name)
 
 Task<std::string> Directories::find_long_name(NodePtr directory, std::string beginning,
                                               std::string shown) {
-  for (const bool listed : {false, true}) {
-    if (listed) co_await core_.cache.list(directory);
+  for (int pass = 0; pass < 2; ++pass) {
+    if (pass > 0) co_await core_.cache.list(directory);
     const auto& entries = directory->children().entries;
     for (auto entry = entries.lower_bound(beginning);
          entry != entries.end() && entry->first.starts_with(beginning); ++entry) {

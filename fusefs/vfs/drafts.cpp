@@ -94,7 +94,7 @@ Task<bool> Drafts::give_birth(Call& call, HandlePtr handle) {
   const size_t appended = handle->appended.size();
   Call quietly = call;  // The kernel raised CREATE at the open.
   quietly.kernel_announces = true;
-  const OnExit pass_on([&] { call.in_doubt = quietly.in_doubt; });
+  call.in_doubt = true;
   Multi nothing_before;
   const MultiResult result = co_await core_.committer.create(quietly, std::move(nothing_before),
                                                              unborn->path(), *value, how);

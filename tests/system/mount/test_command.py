@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import DEADLINE, binary, free_port, wait_until
+from harness.authorities import STORE_PASSWORD, CertificateAuthority
 from harness.mount import is_mounted
 
 as_root = pytest.mark.needs_root
@@ -67,6 +68,21 @@ def test_sasl_gives_the_mount_an_identity(make_ensemble, mount_servers, tmp_path
     (tmp_path / "auth").write_text("sasl:app:wrong\n")
     assert "cannot connect" in quorumfs(
         server.address, tmp_path, "-o", f"auth_file={tmp_path}/auth").stderr
+
+
+def test_a_certificate_gives_the_mount_an_identity(make_ensemble, mount_servers, tmp_path):
+    ca, port = CertificateAuthority(tmp_path), free_port()
+    make_ensemble(1, {
+        "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
+        "secureClientPort": port, "secureClientPortAddress": "127.0.0.1",
+        "ssl.keyStore.location": ca.issue("server", names="DNS:localhost"),
+        "ssl.trustStore.location": ca.certificate, "ssl.trustStore.type": "PEM"})
+    (tmp_path / "password").write_text(f"\ufeff{STORE_PASSWORD}\r\n")
+    mount = mount_servers(f"localhost:{port}", f"tls_ca={ca.certificate}",
+                          f"tls_cert={ca.issue('app', '/CN=app').with_suffix('.p12')}",
+                          f"tls_password_file={tmp_path}/password")
+    assert mount.sh("umask 077; echo x > f; stat -c %a f") == "600\n"
+    assert mount.get("f", "acl") == "x509:CN=app:cdrwa"
 
 
 @as_root

@@ -4,10 +4,11 @@ import errno
 import os
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-NAMES = "abc"
+OPERATIONS = "write append create read read unlink mkdir mkdir rmdir list rename".split()
 
 
 class Model:
@@ -56,7 +57,7 @@ class Model:
 
     def read(self, path, _):
         self.check_file(path)
-        return self.files[path]
+        return *self.files[path], len(self.files[path][0])
 
     def unlink(self, path, _):
         self.check_file(path)
@@ -98,8 +99,7 @@ class OnMount:
 
     def read(self, path, _):
         data = (self.mount / path).read_bytes()
-        assert (self.mount / path).stat().st_size == len(data)
-        return data, int(self.mount.get(path, "version"))
+        return data, int(self.mount.get(path, "version")), (self.mount / path).stat().st_size
 
     def unlink(self, path, _):
         os.unlink(self.mount / path)
@@ -135,25 +135,25 @@ def change_directly(zk, model, path, data):
         zk.create(path, data)
 
 
-def run_steps(rng, steps, mounts, zk, model, cut):
-    def any_path():
-        return "/".join(rng.choices(NAMES, k=rng.choice([1, 1, 2, 2, 2, 3])))
+def any_path(rng):
+    return "/".join(rng.choices("abc", k=rng.choice([1, 1, 2, 2, 2, 3])))
 
+
+def run_steps(rng, steps, mounts, zk, model, cut):
     last = None
     for step in range(steps):
         if step % 150 == 50:
             threading.Timer(rng.uniform(0, 0.02), cut).start()
         actor = rng.choice([*mounts, *mounts, zk])
-        path, argument = any_path(), b"%d;" % step * rng.randint(1, 9)
+        path, argument = any_path(rng), b"%d;" % step * rng.randint(1, 9)
         if actor is zk:
             change_directly(zk, model, path, argument)
         else:
             if actor is not last:
                 actor.sync()
-            operation = rng.choice(
-                "write append create read read unlink mkdir mkdir rmdir list rename".split())
+            operation = rng.choice(OPERATIONS)
             if operation == "rename":
-                argument = any_path()
+                argument = any_path(rng)
                 if path == argument or path not in model.files or outcome(
                         model, "check_file", argument, False):
                     continue
@@ -175,3 +175,36 @@ def test_random_operations_match_the_model(make_mount, proxy, zk, seed, steps):
     for path, expected in model.files.items():
         data, stat = zk.get(path)
         assert (data, stat.version) == expected
+
+
+def test_racing_workers_meet_only_the_errors_that_a_race_explains(make_mount, proxy, zk):
+    mounts = [make_mount("timeout=120", "session_timeout=60000", via=proxy) for _ in range(2)]
+    explained = {"ENOENT", "EEXIST", "ENOTDIR", "EISDIR", "ENOTEMPTY", "EXDEV", "ESTALE"}
+
+    def work(seed):
+        rng, actor = random.Random(seed), OnMount(mounts[seed % 2])
+        for step in range(600):
+            operation = rng.choice(OPERATIONS)
+            path, target = any_path(rng), any_path(rng)
+            if target.startswith(path) or path.startswith(target):
+                continue
+            try:
+                getattr(actor, operation)(path, target if operation == "rename" else b"[x]")
+                data = (actor.mount / path).read_bytes()
+                assert data == b"[x]" * (len(data) // 3)
+            except OSError as error:
+                assert errno.errorcode[error.errno] in explained, (operation, path)
+            if seed == 0 and step % 200 == 100:
+                proxy.cut()
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(6)))
+
+    def listing(path):
+        data, stat = zk.get(path or "/")
+        below = [line for name in zk.get_children(path or "/") for line in listing(f"{path}/{name}")]
+        is_file = stat.cversion == 0 and (data or stat.version)
+        return [f".{path} {len(data)}"] if is_file else [f".{path}", *below]
+    for mount in mounts:
+        mount.sync()
+        found = mount.sh("find . -type f -printf '%p %s\\n' -o -print")
+        assert sorted(found.splitlines()) == sorted(listing(""))

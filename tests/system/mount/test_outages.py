@@ -96,6 +96,8 @@ def test_an_exiting_process_waits_only_for_the_timeout(make_mount, proxy, zk):
     proxy.refuse()
     writer.communicate("\n", timeout=DEADLINE)
     assert "its commit goes on" in mount.log()
+    proxy.heal()
+    wait_until(lambda: zk.exists("/f"))
 
 
 def test_a_commit_is_made_in_the_next_session(make_mount, proxy, zk):

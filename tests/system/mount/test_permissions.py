@@ -122,6 +122,15 @@ def test_saving_is_one_version_and_keeps_the_acl(app, zk, tmp_path, editor, acl)
     assert zk.get_children("/") == ["f"] and zk.get_acls("/f")[0] == acl
 
 
+@pytest.mark.parametrize("editor", ["sed", "vim", "rsync"])
+def test_saving_on_an_anonymous_mount(mount, zk, tmp_path, editor):
+    acl = [ANYONE_READS, make_acl("ip", "127.0.0.1", all=True)]
+    zk.create("/f", b"old\n", acl=acl)
+    mount.sh(EDITORS[editor], OUT=str(tmp_path))
+    assert value(zk, "/f") == (b"new\n", 1)
+    assert zk.get_children("/") == ["f"] and zk.get_acls("/f")[0] == acl
+
+
 @pytest.mark.parametrize("user", [None, "app"])
 def test_copying_tools(make_mount, zk, tmp_path, user):
     mount = make_mount(user=user)
