@@ -1,10 +1,14 @@
 """A pytest plugin for kazoo's own suite: the Kerberos realm that its test_sasl.py expects."""
 
+import logging
 import os
 
 import pytest
 
 from .authorities import Kdc
+
+# The suite leaves clients running, whose complaints at exit would bury its summary.
+logging.getLogger().addHandler(logging.NullHandler())
 
 
 class KazooKdc(Kdc):
