@@ -93,6 +93,7 @@ void read_limits(Keys& keys, Config& config) {
            std::pair{"limit.queuedBytesPerClient", &limits.queued_bytes_per_client},
            std::pair{"limit.queuedWriteBytes", &limits.queued_write_bytes},
            std::pair{"limit.unsentBytesPerClient", &limits.unsent_bytes_per_client},
+           std::pair{"limit.incomingBytes", &limits.incoming_bytes},
            std::pair{"limit.unsentBytes", &limits.unsent_bytes},
            std::pair{"replicationWindowBytes", &config.replica.replication_window_bytes},
        }) {

@@ -30,7 +30,9 @@ struct Client {
   Time heard_at{};  // In kNew and kOpening, when it connected.
   Time report_at{};
 
-  wire::Buffer in;  // Received, and not yet taken up.
+  wire::Buffer in;            // Received, and not yet taken up.
+  size_t reserved_input = 0;  // For the large request that it is sending.
+  Time reserved_at{};
   bool is_stalled = false;
   bool is_paused = false;
   bool is_waiting = false;  // Frontend::resume() will look at it.

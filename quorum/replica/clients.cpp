@@ -43,6 +43,15 @@ std::vector<Client*> Clients::select(const std::function<bool(const Client&)>& w
   return clients;
 }
 
+bool Clients::reserve_input(Client& client, size_t bytes) {
+  if (client.reserved_input != 0) return true;
+  if (is_short_of_input_room()) return false;
+  client.reserved_input = bytes;
+  client.reserved_at = context_.now;
+  reserved_input_ += bytes;
+  return true;
+}
+
 size_t Clients::begin_reply(Client& client) {
   const size_t start = client.out.size();
   client.out.extend(kReplyPrefix);
@@ -165,6 +174,7 @@ void Clients::close_over_limit(Client& client, std::string_view limit) {
 void Clients::forget(Client& client) {
   if (of_session(client.caller.session) == &client) by_session_.erase(client.caller.session);
   watches_.remove_all(client);
+  release_input(client);
   unsent_bytes_ -= std::exchange(client.unsent_counted, 0);
   client.out = {};
   client.phase = Client::Phase::kClosed;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The connections, and the bytes on their way out to them.
+// The connections, the bytes on their way out to them, and the memory that both may take.
 
 #include <memory>
 
@@ -24,6 +24,13 @@ class Clients {
   size_t size() const { return by_id_.size() - closed_.size(); }
   Watches& watches() { return watches_; }
   const Watches& watches() const { return watches_; }
+
+  // A large request is read only once there is room for all of it. False if there is none yet.
+  bool reserve_input(Client& client, size_t bytes);
+  void release_input(Client& client) { reserved_input_ -= std::exchange(client.reserved_input, 0); }
+  bool is_short_of_input_room() const {
+    return reserved_input_ >= context_.settings.limits.incoming_bytes;
+  }
 
   // A reply is built in place: begin_reply(), then its body into client.out, then end_reply().
   size_t begin_reply(Client& client);
@@ -54,6 +61,7 @@ class Clients {
   std::vector<Client*> dirty_;
   std::vector<Client*> closed_;
   std::vector<Client*> watchers_;
+  size_t reserved_input_ = 0;
   size_t unsent_bytes_ = 0;
 };
 

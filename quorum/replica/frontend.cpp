@@ -124,7 +124,11 @@ size_t Frontend::take_up(Client& client, std::string_view bytes) {
     const bool is_new = client.phase == Phase::kNew;
     const auto frame = wire::peek_frame(
         bytes.substr(taken), is_new ? kMaxHandshakeBytes : context_.settings.limits.request_bytes);
-    if (frame.state == wire::Frame::State::kPartial) break;
+    if (frame.state == wire::Frame::State::kPartial) {
+      client.is_stalled =
+          frame.size > kMaxUnreadBytes && !clients_.reserve_input(client, frame.size);
+      break;
+    }
     if (frame.state == wire::Frame::State::kTooLarge) {
       clients_.close_over_limit(
           client, is_new ? "a handshake's size" : "a request's size (jute.maxbuffer)");
@@ -137,6 +141,7 @@ size_t Frontend::take_up(Client& client, std::string_view bytes) {
       client.is_stalled = true;
       break;
     }
+    if (client.reserved_input != 0) clients_.release_input(client);
     taken += frame.size;
     ++requests;
   }
@@ -368,7 +373,8 @@ void Frontend::carry_on(Client& client) {
 // Arranges for carry_on() while it has something to wait for, and holds back its further bytes.
 void Frontend::wait(Client& client) {
   if (client.is_closed()) return;
-  const bool pause = client.is_stalled && client.in.size() >= kMaxUnreadBytes;
+  const size_t wanted = wire::peek_frame(client.in.view(), 0).size;
+  const bool pause = client.is_stalled && std::max(client.in.size(), wanted) >= kMaxUnreadBytes;
   if (std::exchange(client.is_paused, pause) != pause) context_.host.pause_client(client.id, pause);
   const bool has_work = client.is_stalled || (client.queued > 0 && client.queued_writes == 0);
   if (has_work && !client.is_blocked && !std::exchange(client.is_waiting, true)) {
@@ -420,6 +426,11 @@ bool Frontend::is_to_be_dropped(const Client& client) const {
   if (client.caller.session == 0) {
     return silence > context_.settings.handshake_timeout ||
            (client.phase == Phase::kOpening && contact_.is_cut_off());
+  }
+  // Or a few that never finish a large request would keep the others from sending theirs.
+  if (client.reserved_input != 0 && !client.is_stalled && clients_.is_short_of_input_room() &&
+      context_.now - client.reserved_at > context_.settings.handshake_timeout) {
+    return true;
   }
   if (client.is_local) return silence > client.timeout || !contact_.may_serve_read_only();
   if (client.phase == Phase::kLeaving && silence > client.timeout) return true;

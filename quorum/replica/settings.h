@@ -19,6 +19,8 @@ struct Limits {
   size_t request_bytes = wire::kDefaultMaxPayload;  // A multi is one request.
   size_t queued_requests_per_client = 4096;
   size_t queued_bytes_per_client = size_t{4} << 20;
+  size_t incoming_bytes = size_t{32}
+                          << 20;  // Large requests that all clients are part way through.
   size_t queued_write_bytes = size_t{16} << 20;  // All of this member's clients together.
   size_t unsent_bytes_per_client = size_t{128} << 20;
   size_t unsent_bytes = size_t{256} << 20;

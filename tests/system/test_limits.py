@@ -69,6 +69,21 @@ def flooding(client, request, reads_replies):
             thread.join()
 
 
+def test_unfinished_large_requests(make_server):
+    """Together they are larger than the memory cap."""
+    member = make_server({"maxClientCnxns": 0, "handshakeTimeoutMs": 2000})
+    idlers = [member.wire() for _ in range(300)]
+    for idler in idlers:
+        idler.socket.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            idler.socket.sendall(records.int32(LARGEST_REQUEST) + bytes(LARGEST_REQUEST - 1))
+    client = member.wire()
+    serves(client)
+    for idler in idlers[100:]:
+        idler.disconnect()
+    client.ok(records.create("/large", bytes(LARGEST_REQUEST - 100)))
+
+
 def test_the_size_of_a_request(make_server):
     member = make_server()
     for length in LARGEST_REQUEST + 1, 2**31 - 1, -1:
