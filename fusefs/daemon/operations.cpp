@@ -240,6 +240,7 @@ Task<> Operations::readdir(Request& request, NodePtr directory, uint64_t id, siz
       if (entry.ino != 0) core.inodes.remember(node);
     }
   }
+  if (!has_child) cursor.window.clear();  // find keeps a directory open long after reading it.
   buffer.reply();
 }
 

@@ -128,6 +128,7 @@ Status Parser::take_option(const std::string& name, const std::string& value,
     return take_tls(name, value);
   } else if (std::ranges::count(kIgnored, name) == 0 && !name.starts_with("x-") &&
              !name.starts_with("X-")) {
+    options_.allow_other = options_.allow_other || name == "allow_other";
     options_.for_libfuse.emplace_back(whole);
   }
   return {};

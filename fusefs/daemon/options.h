@@ -16,12 +16,13 @@ struct Options {
   enum class Action : uint8_t { kMount, kHelp, kVersion };
 
   // Whether allow_other is narrowed, which the kernel cannot do for us.
-  bool restricts_users() const { return uid || gid; }
+  bool restricts_users() const { return allow_other && (uid || gid); }
 
   Action action = Action::kMount;
   std::string servers;  // As given.
   std::string mountpoint;
   bool foreground = false;
+  bool allow_other = false;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
   client::Options client;

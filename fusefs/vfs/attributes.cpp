@@ -215,6 +215,9 @@ Task<> Attributes::set_type(Call& call, NodePtr node, std::string type) {
   const MultiResult result = co_await core_.committer.commit(call, std::move(pin));
   co_await fail(result.error == Error::kNoChildrenForEphemerals ? EINVAL : errno_of(result.error));
   co_await attempt(core_.cache.freshen(node));
+  // The kernel would take the name for a file until the replay. This has it look the path up anew
+  // and repeat the call, which then finds nothing to do. A call on a descriptor is not repeated.
+  if (!node->is_live() && node->handles.empty()) co_await fail(ESTALE);
 }
 
 Task<> Attributes::alter(Call& call, NodePtr node, std::function<void(Creation&)> change) {
@@ -255,6 +258,7 @@ Task<> Attributes::set_ephemeral(Call& call, NodePtr node, std::string value) {
     co_await alter(call, node, std::move(change));
   }
   node->until_closed = until_closed;
+  for (Handle* handle : node->handles) handle->keeps_ephemeral = until_closed;
 }
 
 Task<> Attributes::set_lifetime(Call& call, NodePtr node, std::string name, std::string value) {

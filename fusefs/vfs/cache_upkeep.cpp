@@ -117,8 +117,11 @@ void Cache::shrink(Node& node) {
   set_data(node, nullptr);
   Listing* listing = node.listing.get();
   if (listing == nullptr || !listing->complete || !node.handles.empty()) return;
-  if (listing->entries.size() <= kMaxSurveyed) return;
+  // A directory that may be watched needs its names to tell a difference, so they go last.
+  const bool is_far_over = bytes_ > settings_.cache_bytes + settings_.cache_bytes / 8;
+  if (node.is_held() && listing->entries.size() <= kMaxSurveyed && !is_far_over) return;
   listing->complete = false;
+  listing->surveyed_epoch = 0;
   for (auto entry = listing->entries.begin(); entry != listing->entries.end();) {
     const auto known = entry++;
     if (!known->second.node) erase_entry(node, known);

@@ -123,6 +123,11 @@ double Core::entry_lifetime(const NodePtr& inode) {
   return inode->is_directory() && !cache.is_surveyed(*inode) ? 0 : kDay;
 }
 
+bool Core::is_lost_ephemeral(const Node& node) const {
+  return node.owned_by != 0 && !node.removed_here &&
+         (!node.is_live() || node.owned_by != session.id());
+}
+
 Multi write_request(const Node& node, std::string data, int32_t version) {
   const std::string path = node.path();
   Multi multi = multi_of(client::SetData{path, std::move(data), version});

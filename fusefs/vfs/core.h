@@ -37,6 +37,8 @@ struct Core {
   // As it was last seen, and not to be kept.
   Description describe_last_seen(const NodePtr& inode) const;
   double entry_lifetime(const NodePtr& inode);
+  // Whether it was this mount's ephemeral. A node of the same name would be somebody else's now.
+  bool is_lost_ephemeral(const Node& node) const;
 
   Settings settings;
   Counters counters;

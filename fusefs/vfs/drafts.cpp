@@ -72,12 +72,13 @@ Task<> Drafts::commit(Call& call, HandlePtr handle) {
     co_await join_existing(handle);
   }
   if (!handle->dirty()) co_return;
+  if (core_.is_lost_ephemeral(*handle->node)) co_await fail(ESTALE);
   if (znode_of(handle->inode) != handle->node) call.kernel_announces = false;
   if (!handle->node->is_live()) {
     // Only a change in place depends on what the deleted node held.
     if (handle->draft && !handle->overwrites) co_await fail(ESTALE);
     const NodePtr again = co_await core_.cache.child(handle->node->parent, handle->node->name);
-    if (!again || again->is_directory() || handle->node->owned_by != 0) co_await fail(ESTALE);
+    if (!again || again->is_directory()) co_await fail(ESTALE);
     handle->follow(again);
     call.kernel_announces = false;
   }

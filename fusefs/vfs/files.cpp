@@ -18,6 +18,8 @@ std::string& edit_whole(Handle& handle) {
   return *handle.draft;
 }
 
+bool keeps_ephemeral(const Handle* handle) { return handle->keeps_ephemeral && !handle->released; }
+
 bool is_outdated(const Handle& handle) {
   return handle.revision != handle.node->revision || !(handle.node->is_live() || handle.node->plan);
 }
@@ -70,7 +72,7 @@ Task<> Files::admit(HandlePtr handle, size_t size) {
     if (!result && result.error() == EDQUOT && tried == size) co_await fail(EDQUOT);
   }
   co_await fail(core_.committer.refusal());
-  if (node->owned_by != 0 && !node->is_live()) co_await fail(ESTALE);
+  if (core_.is_lost_ephemeral(*node)) co_await fail(ESTALE);
 }
 
 Task<> Files::write(Call& call, HandlePtr handle, std::string data, size_t offset, int flags) {
@@ -160,7 +162,7 @@ Task<> Files::close(HandlePtr handle) {
   call.kernel_announces = false;  // Its CLOSE_WRITE came too early.
   if (handle->dirty()) co_await attempt(drafts_.save(call, handle));
   const NodePtr node = handle->node;
-  if (!node->until_closed || !std::ranges::all_of(node->handles, &Handle::released)) co_return;
+  if (!node->until_closed || std::ranges::any_of(node->handles, keeps_ephemeral)) co_return;
   node->until_closed = false;
   if (!node->is_live() || node->owned_by == 0) co_return;
   const Result<void> deleted =
@@ -181,8 +183,7 @@ unsigned Files::poll(Handle& handle, unsigned wanted, std::function<void()> wake
     handle.following = handle.following || (wanted & POLLPRI) != 0;
   }
   const bool ephemeral_is_lost =
-      node.owned_by != 0 && !node.removed_here &&
-      (!node.is_live() || node.owned_by != session.id() || session.may_have_expired());
+      core_.is_lost_ephemeral(node) || (node.owned_by != 0 && session.may_have_expired());
   const bool lock_is_lost =
       handle.lock && (handle.lock->lost || (handle.lock->is_held() && session.may_have_expired()));
   return events | (ephemeral_is_lost || lock_is_lost ? POLLERR : 0);

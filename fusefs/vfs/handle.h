@@ -62,7 +62,8 @@ struct Handle : Hook, std::enable_shared_from_this<Handle> {
   uint64_t edits = 0;
   bool abandoned = false;  // A commit goes on that its caller has stopped waiting for.
   bool released = false;
-  bool written = false;                                     // Since the last commit.
+  bool keeps_ephemeral = false;  // It was open when user.zk.ephemeral was set to `open`.
+  bool written = false;          // Since the last commit.
   size_t proven_size = std::numeric_limits<size_t>::max();  // No quota refuses this much.
   std::optional<off_t> interrupted_write;  // Nothing may be committed unless it is repeated.
   int error = 0;                           // Once set, nothing more is committed.

@@ -61,7 +61,8 @@ def reread(times: int) -> Work:
 
 
 def get_attribute(files: int) -> Work:
-    return lambda point: [os.getxattr(point / f"files/{n}", "user.zk.version") for n in range(files)]
+    return lambda point: [os.getxattr(point / f"files/{n}", "user.zk.version")
+                          for n in range(files)]
 
 
 def seconds(work: Work, point: Path) -> float:
@@ -89,11 +90,11 @@ def write_to_event(writer: Path, watched: Path) -> float:
     """From the start of a write on one mount until CLOSE_WRITE on another."""
     command = ["inotifywait", "-m", "-e", "close_write", str(watched / "files/0")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as watcher:
-        lines = watcher.stdout
-        assert lines
-        while b"established" not in lines.readline():
+        assert watcher.stdout
+        next_line = watcher.stdout.readline
+        while b"established" not in next_line():
             pass
-        delays = [seconds(lambda point: ((point / "files/0").write_bytes(VALUE), lines.readline()),
+        delays = [seconds(lambda point: ((point / "files/0").write_bytes(VALUE), next_line()),
                           writer) for _ in range(200)]
         watcher.terminate()
     return statistics.median(delays)
@@ -154,8 +155,9 @@ def main() -> None:
             rival = f"{their[0]:.1f} | {their[0] / our:.2f}x" if their else "|"
             print(f"| {name} | {our:.1f} | {rival} |")
         with mounted(ours, scratch) as first, mounted(ours, scratch) as second:
-            print(f"| a lock handed to another mount | {lock_hand_off(first, second) * 1e6:.0f} | | |")
-            print(f"| a write until its event elsewhere | {write_to_event(first, second) * 1e6:.0f} | | |")
+            for name, measure in (("a lock handed to another mount", lock_hand_off),
+                                  ("a write until its event elsewhere", write_to_event)):
+                print(f"| {name} | {measure(first, second) * 1e6:.0f} | | |")
 
 
 if __name__ == "__main__":

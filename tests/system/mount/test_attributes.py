@@ -32,8 +32,10 @@ def test_an_ephemeral_lives_as_long_as_the_mount(mount, zk):
 def test_an_open_ephemeral_dies_with_its_process(mount, zk):
     service = mount.spawn("""
         exec 3> web-
-        setfattr -n user.zk.ephemeral -v open /dev/fd/3; setfattr -n user.zk.sequential -v 1 /dev/fd/3
-        echo 10.0.0.5:80 >&3; getfattr --absolute-names --only-values -n user.zk.name /dev/fd/3; echo
+        setfattr -n user.zk.ephemeral -v open /dev/fd/3
+        setfattr -n user.zk.sequential -v 1 /dev/fd/3
+        echo 10.0.0.5:80 >&3
+        getfattr --absolute-names --only-values -n user.zk.name /dev/fd/3; echo
         read -r; echo more >&3; echo written; read -r""")
     assert service.stdout.readline() == "web-0000000000\n"
     assert value(zk, "/web-0000000000") == (b"10.0.0.5:80\n", 0)
@@ -41,8 +43,9 @@ def test_an_open_ephemeral_dies_with_its_process(mount, zk):
     print(file=service.stdin, flush=True)
     assert service.stdout.readline() == "written\n"
     assert value(zk, "/web-0000000000") == (b"10.0.0.5:80\nmore\n", 1)
-    service.kill()
-    wait_until(lambda: zk.get_children("/") == [])
+    with open(mount / "web-0000000000"):  # A reader does not keep it alive.
+        service.kill()
+        wait_until(lambda: zk.get_children("/") == [])
 
 
 def test_poll_reports_a_lost_ephemeral(mount, zk):

@@ -201,7 +201,8 @@ def test_racing_workers_meet_only_the_errors_that_a_race_explains(make_mount, pr
 
     def listing(path):
         data, stat = zk.get(path or "/")
-        below = [line for name in zk.get_children(path or "/") for line in listing(f"{path}/{name}")]
+        below = [line for name in zk.get_children(path or "/")
+                 for line in listing(f"{path}/{name}")]
         is_file = stat.cversion == 0 and (data or stat.version)
         return [f".{path} {len(data)}"] if is_file else [f".{path}", *below]
     for mount in mounts:

@@ -61,6 +61,10 @@ def test_a_directorys_own_data(mount, zk):
 
 
 def test_a_file_becomes_a_directory(mount, zk):
+    for number in range(50):
+        (mount / f"f{number}").touch()
+        mount.set(f"f{number}", "type", "directory")
+        (mount / f"f{number}/child").mkdir()
     mount.sh("echo x > f; setfattr -n user.zk.type -v directory f; echo y > f/child; echo z > g")
     assert mount.sh("cat f/.data f/child") == "x\ny\n"
     zk.create("/g/child")

@@ -174,7 +174,8 @@ def test_a_killed_daemon_leaves_no_process_stuck(mount, zk):
     zk.create("/f", b"x")
     waiters = [mount.spawn(script) for script in (
         "exec 9< f; flock 9; echo; flock f true", "echo; cat .events > /dev/null",
-        "echo; while echo x > g; do :; done; false", "echo; while mkdir d; do rmdir d; done; false")]
+        "echo; while echo x > g; do :; done; false",
+        "echo; while mkdir d; do rmdir d; done; false")]
     for waiter in waiters:
         waiter.stdout.readline()
     for _ in range(500):

@@ -139,7 +139,8 @@ def test_copying_tools(make_mount, zk, tmp_path, user):
         cp -a d copied; rsync -a d/ synced; cp -r d $OUT/; cp -a $OUT/d back; cp -r d moving
         mkdir untarred; tar -C d -c . | tar -C untarred -x; mv moving moved
         for copy in copied synced back untarred moved; do diff -r d $copy; done
-        test $(grep -r own . | wc -l) = 6; du -s . > /dev/null; df . > /dev/null""", OUT=str(tmp_path))
+        test $(grep -r own . | wc -l) = 6
+        du -s . > /dev/null; df . > /dev/null""", OUT=str(tmp_path))
     for copy in ("copied", "synced", "back", "untarred", "moved"):
         assert sorted(zk.get_children(f"/{copy}")) == ["empty", "f", "none", "sub"]
         assert zk.get(f"/{copy}/sub")[0] == b"own\n"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,27 @@ def test_a_large_directory(make_mount, zk, count, cache):
     assert mount.sh("ls d | wc -l; ls -l d | grep -c ' 100 '") == f"{count}\n" * 2
     mount.sh("rm -r d")
     assert zk.get_children("/") == []
+
+
+@pytest.mark.slow
+def test_a_flood_of_events_ends_in_the_difference(mount, zk):
+    zk.create("/f", b"x")
+    watcher = mount.spawn("inotifywait -m -e create -e delete --format '%e %f' .")
+    assert "Watches established.\n" in watcher.stderr
+    replayer = int(max(mount.processes(), key=lambda pid: int(pid) != mount.process.pid))
+    os.kill(replayer, signal.SIGSTOP)
+    try:
+        for _ in range(51):
+            transaction = zk.transaction()
+            for _ in range(1000):
+                transaction.set_data("/f", b"x")
+            transaction.commit()
+        zk.delete("/f")
+        zk.create("/g")
+        mount.sync()
+    finally:
+        os.kill(replayer, signal.SIGCONT)
+    assert [watcher.stdout.readline() for _ in range(2)] == ["DELETE f\n", "CREATE,ISDIR g\n"]
 
 
 @pytest.mark.parametrize("directories, cache", [(20, 2), pytest.param(1000, 64, marks=slow)])
