@@ -75,6 +75,8 @@ Status Mount::run(const std::function<void()>& on_ready) {
     if (!stopping_) on_ready();
     while (!stopping_) loop_.run_one();
     unmount();
+    // Only a session that is closed frees its locks and ephemerals at once.
+    run_until([this] { return client_.state() != client::State::kDisconnected; }, 2s);
   }
   bool closed = false;
   client_.close([&] { closed = true; });

@@ -87,7 +87,7 @@ def test_leader_election(trio, hosts):
     fence = int(first.stdout.readline())
     second = start(hosts[1], f"lead leader b {command}")
     trio.leader().kill()
-    assert run(hosts[1], "cat leader") == "a\n"
+    assert [run(host, "cat leader") for host in hosts] == ["a\n"] * 2
     hosts[0].close()
     assert int(second.stdout.readline()) > fence
     assert run(hosts[1], "cat leader") == "b\n"
