@@ -43,6 +43,21 @@ fuse_entry_param bare_entry(const vfs::Node& node) {
   return entry;
 }
 
+// A notification that libfuse 3.14 does not have. A kernel that does not have it either refuses.
+struct Notice {
+  uint32_t length = 0;
+  int32_t code = 0;
+  uint64_t unique = 0;
+  uint32_t count = 1;  // From here on, FUSE_NOTIFY_PRUNE's body.
+  uint32_t padding = 0;
+  uint64_t spare = 0;
+  uint64_t inode = 0;
+};
+
+void notify(fuse_session* session, const Notice& notice) {
+  if (session != nullptr) std::ignore = ::write(fuse_session_fd(session), &notice, notice.length);
+}
+
 int reply_value(fuse_req_t fuse, const std::string& value, size_t room) {
   if (room != 0 && room < value.size()) return ERANGE;
   room == 0 ? fuse_reply_xattr(fuse, value.size())
@@ -71,18 +86,14 @@ bool Operations::invalidate_attributes(vfs::InodeId id) {
   return session_ == nullptr || fuse_lowlevel_notify_inval_inode(session_, id, -1, 0) != -ENOENT;
 }
 
-// libfuse 3.14 does not have FUSE_NOTIFY_PRUNE. A kernel that does not have it either refuses.
 void Operations::prune(vfs::InodeId id) {
-  struct {
-    uint32_t length = 40;
-    int32_t code = 9;
-    uint64_t unique = 0;
-    uint32_t count = 1;
-    uint32_t padding = 0;
-    uint64_t spare = 0;
-    uint64_t inode = 0;
-  } notice{.inode = id};
-  if (session_ != nullptr) std::ignore = ::write(fuse_session_fd(session_), &notice, sizeof notice);
+  constexpr int32_t kNotifyPrune = 9;
+  notify(session_, Notice{.length = sizeof(Notice), .code = kNotifyPrune, .inode = id});
+}
+
+void Operations::expire_names() {
+  constexpr int32_t kNotifyIncEpoch = 8;
+  notify(session_, Notice{.length = offsetof(Notice, count), .code = kNotifyIncEpoch});
 }
 
 bool Operations::admits(fuse_req_t fuse) const {

@@ -28,6 +28,7 @@ class Operations : public vfs::Kernel {
 
   bool invalidate_attributes(vfs::InodeId id) override;
   void prune(vfs::InodeId id) override;
+  void expire_names() override;
   void replay(const vfs::Replay& replay) override;
   dev_t device() const override { return device_; }
 

@@ -52,6 +52,14 @@ void Announcer::drop_from_kernel(const NodePtr& node) {
   advance();
 }
 
+void Announcer::expire_deleted_names() {
+  const auto may_linger = [](const Replay& replay) {
+    return replay.action == Action::kDelete && replay.node->is_held();
+  };
+  if ((current_ && may_linger(*current_)) || std::ranges::any_of(queue_, may_linger))
+    kernel_.expire_names();
+}
+
 bool Announcer::is_full() const { return queue_.size() >= kMaxQueued; }
 
 void Announcer::advance() {

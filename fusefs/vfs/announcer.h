@@ -19,6 +19,9 @@ class Announcer {
   void announce_new_type(const NodePtr& old, const NodePtr& fresh);
   void drop_from_kernel(const NodePtr& node);
 
+  // For `sync`, which cannot wait for replay: it holds a lock that replay may need.
+  void expire_deleted_names();
+
   bool is_full() const;
   bool is_idle() const { return queue_.empty() && !current_; }
   size_t drops_waiting() const { return drops_.size(); }

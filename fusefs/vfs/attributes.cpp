@@ -159,6 +159,8 @@ Task<> Attributes::set(Call& call, NodePtr inode, std::string name, std::string 
     co_await core_.begin();
     const auto synced = co_await core_.session.sync();
     co_await require(synced);
+    co_await core_.cache.caught_up();
+    core_.announcer.expire_deleted_names();
     co_return;
   }
   if (core_.settings.read_only) co_await fail(EROFS);

@@ -49,6 +49,8 @@ class Cache {
   void on_change(const Change& change, bool kernel_announces);
   void on_disconnected();
   void resync();
+  // Ends once the differences from the last outage are known.
+  Task<> caught_up();
   void tick();
 
   // What follows this mount's own changes. A Stat of zeros is fetched.
@@ -125,6 +127,8 @@ class Cache {
   Clock::time_point next_recheck_;
   Signal fetched_;
   Background background_;
+  Signal compared_;
+  bool is_behind_ = false;
   Task<> resync_;
 };
 

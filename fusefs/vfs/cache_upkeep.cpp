@@ -7,6 +7,7 @@ namespace qfs::vfs {
 
 void Cache::on_disconnected() {
   ++epoch_;
+  is_behind_ = true;
   resync_ = {};
   inodes_.invalidate_all();
 }
@@ -14,6 +15,10 @@ void Cache::on_disconnected() {
 void Cache::resync() {
   missed_events_ = false;
   resync_ = compare_all();
+}
+
+Task<> Cache::caught_up() {
+  while (is_behind_) co_await compared_.next();
 }
 
 // Reading anew all that somebody may be watching announces the differences.
@@ -31,6 +36,8 @@ Task<> Cache::compare_all() {
       if (entry.node && entry.node->listing) waiting.push_back(entry.node);
     }
   }
+  is_behind_ = false;
+  compared_.wake();
 }
 
 void Cache::tick() {

@@ -8,6 +8,16 @@
 #include "protocol/wire/path.h"
 
 namespace qfs::vfs {
+namespace {
+
+// A file closed unwritten was emptied at its open, as far as anyone can tell. That is not to undo
+// what others have written since.
+bool is_superseded_truncation(const Handle& handle) {
+  const bool closed = handle.opener.has_closed || handle.released;
+  return closed && handle.edits == 0 && handle.revision != handle.node->revision;
+}
+
+}  // namespace
 
 Task<> Drafts::save(Call& call, HandlePtr handle) {
   co_await fail(handle->error);
@@ -71,6 +81,7 @@ Task<> Drafts::commit(Call& call, HandlePtr handle) {
     if (born) co_return;
     co_await join_existing(handle);
   }
+  if (is_superseded_truncation(*handle)) handle->draft.reset();
   if (!handle->dirty()) co_return;
   if (core_.is_lost_ephemeral(*handle->node)) co_await fail(ESTALE);
   if (znode_of(handle->inode) != handle->node) call.kernel_announces = false;
@@ -138,6 +149,7 @@ Task<> Drafts::join_existing(HandlePtr handle) {
   if (handle->draft && !handle->overwrites) co_await fail(ESTALE);
   unborn->plan.reset();
   move_handles(*unborn, existing);
+  handle->revision = existing->revision - 1;
   handle->version = -2;  // No change in place can build on a value that was never read.
 }
 

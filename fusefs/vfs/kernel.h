@@ -39,6 +39,8 @@ class Kernel {
   virtual bool invalidate_attributes(InodeId id) = 0;
   // Drops the inode's name unless it is in use, if the kernel can (Linux 6.18).
   virtual void prune(InodeId id) = 0;
+  // Has every name looked up anew, if the kernel can (Linux 6.16).
+  virtual void expire_names() = 0;
   // One at a time. Announcer::replayed() is called when it is done.
   virtual void replay(const Replay& replay) = 0;
   virtual dev_t device() const = 0;

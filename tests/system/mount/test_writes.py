@@ -61,6 +61,14 @@ def test_nobody_sees_a_draft(mount, zk):
     assert mount.sh("cat old new") == "partialpartial"
 
 
+def test_an_unwritten_truncation_does_not_undo_a_later_write(mount, zk):
+    for version in range(2):
+        idle = open_to_write(mount / "f")
+        mount.sh("echo x > f")
+        os.close(idle)
+        assert value(zk, "/f") == (b"x\n", version)
+
+
 def test_fsync_commits(mount, zk):
     with open(mount / "f", "wb", buffering=0) as file:
         file.write(b"1")
