@@ -15,9 +15,10 @@
 #include <cstddef>
 
 namespace qfs::daemon {
-namespace {
 
 using Action = vfs::Replay::Action;
+
+namespace {
 
 struct Order {
   dev_t device = 0;

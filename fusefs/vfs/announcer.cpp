@@ -3,9 +3,10 @@
 #include <algorithm>
 
 namespace qfs::vfs {
-namespace {
 
 using Action = Replay::Action;
+
+namespace {
 
 constexpr size_t kMaxQueued = 50'000;
 

@@ -33,11 +33,19 @@ def preprocessor_flags(command: str) -> list[str]:
     return [word for word in words if word.startswith(("-D", "-I", "-isystem", "-std="))]
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """A unity build compiles a generated file that includes the real ones."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', compiled.read_text())]
+
+
 def units_by_folder(build: Path, folders: list[str]) -> list[Unit]:
     units: dict[Path, Unit] = defaultdict(Unit)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if any(source.is_relative_to(ROOT / folder) for folder in folders):
+        for source in sources_of(Path(entry["file"])):
+            if not any(source.is_relative_to(ROOT / folder) for folder in folders):
+                continue
             unit = units[source.parent]
             unit.sources = sorted({*unit.sources, str(source)})
             unit.flags = list(dict.fromkeys(unit.flags + preprocessor_flags(entry["command"])))
