@@ -17,6 +17,12 @@ bool is_superseded_truncation(const Handle& handle) {
   return closed && handle.edits == 0 && handle.revision != handle.node->revision;
 }
 
+// The new file that the handle opened has come to hold another's value.
+void mark_unread(Handle& handle) {
+  handle.revision = handle.node->revision - 1;
+  handle.version = -2;  // No change in place can build on a value that was never read.
+}
+
 }  // namespace
 
 Task<> Drafts::save(Call& call, HandlePtr handle) {
@@ -131,6 +137,9 @@ Task<bool> Drafts::give_birth(Call& call, HandlePtr handle) {
   core_.cache.attach(unborn->parent, std::string(wire::name_of(made.path)), node);
   handle->version = value->empty() && !how.ephemeral ? 1 : 0;
   committed(call, *handle, made.stat, value);
+  for (Handle* other : node->handles) {
+    if (other != handle.get() && !value->empty()) mark_unread(*other);
+  }
   if (how.sequential) {
     core_.announcer.announce(Replay::Action::kCreate, node);
     handle->unannounced_since.reset();
@@ -149,8 +158,7 @@ Task<> Drafts::join_existing(HandlePtr handle) {
   if (handle->draft && !handle->overwrites) co_await fail(ESTALE);
   unborn->plan.reset();
   move_handles(*unborn, existing);
-  handle->revision = existing->revision - 1;
-  handle->version = -2;  // No change in place can build on a value that was never read.
+  mark_unread(*handle);
 }
 
 Task<> Drafts::replace(Call& call, HandlePtr handle) {

@@ -62,6 +62,10 @@ Task<> Files::admit(HandlePtr handle, size_t size) {
   co_await fail(core_.committer.refusal());
   if (node->removed_here) co_return;
   co_await core_.committer.confirm_quorum();
+  if (!node->plan && !node->is_live() && !node->removed_here) {
+    const NodePtr again = co_await core_.cache.child(node->parent, node->name);
+    if (!again || again->is_directory()) co_await fail(ESTALE);
+  }
   // Near a quota each write is tried out. Trying twice the size spares most of them that.
   for (size_t tried = std::min(2 * size, limit); size > handle->proven_size; tried = size) {
     std::string data(tried, ' ');

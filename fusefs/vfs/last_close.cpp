@@ -55,17 +55,21 @@ bool is_kept_open(Handle& handle, pid_t closer, dev_t device) {
   if (is_ours(openers, opener)) return true;
   if (closer != opener && (keeps_open(closer) || keeps_open(parent_process(closer)))) return true;
 
+  // A child that another thread is just spawning has every descriptor, but only for a moment.
+  const auto inherits = [&](pid_t heir) {
+    return !(handle.written && share_memory(heir, opener)) && keeps_open(heir);
+  };
   const pid_t first = handle.opener.newest_pid + 1;
   const pid_t last = newest_pid();
   const bool wrapped = last < first - 1;
   const pid_t early_end =
       wrapped ? first + kHeirsAtEachEnd : std::min(last + 1, first + kHeirsAtEachEnd);
   for (pid_t heir = first; heir < early_end; ++heir) {
-    if (keeps_open(heir)) return true;
+    if (inherits(heir)) return true;
   }
   for (pid_t heir = last; heir > last - kHeirsAtEachEnd && heir >= (wrapped ? 1 : early_end);
        --heir) {
-    if (keeps_open(heir)) return true;
+    if (inherits(heir)) return true;
   }
   return false;
 }

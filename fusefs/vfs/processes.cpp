@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/kcmp.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -100,6 +101,10 @@ pid_t newest_pid() {
   std::string text(128, '\0');
   if (pread(file, text.data(), text.size() - 1, 0) <= 0) return 0;
   return static_cast<pid_t>(word_after(text, 0, 4, 10));
+}
+
+bool share_memory(pid_t one, pid_t other) {
+  return syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0;
 }
 
 bool is_exiting(pid_t thread) {

@@ -30,6 +30,8 @@ bool writes_standard_output_to(pid_t thread, const FileIdentity& file);
 pid_t process_of(pid_t thread);  // The thread itself if unknown.
 pid_t parent_process(pid_t thread);
 pid_t newest_pid();
+// True of a child of vfork() or posix_spawn() and its parent, until the child runs its program.
+bool share_memory(pid_t one, pid_t other);
 bool is_exiting(pid_t thread);
 // False if only signals such as SIGCHLD are pending, which are not meant to end anything.
 bool has_urgent_signal(pid_t thread, bool stopping_is_urgent);

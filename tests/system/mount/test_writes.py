@@ -1,10 +1,13 @@
 """One write is one version, and nothing is lost in silence."""
 
+import ctypes
 import os
 import select
 import subprocess
 import sys
+import threading
 from errno import EDQUOT, EEXIST, EFBIG, EROFS, ESTALE
+from pathlib import Path
 
 import pytest
 
@@ -67,6 +70,47 @@ def test_an_unwritten_truncation_does_not_undo_a_later_write(mount, zk):
         mount.sh("echo x > f")
         os.close(idle)
         assert value(zk, "/f") == (b"x\n", version)
+
+
+@pytest.mark.parametrize("script", ["{ echo x > /dev/stdout; } > f", "(echo x > f) 9> f",
+                                    "{ echo x | tee /dev/stderr; } 2> f"])
+def test_a_new_file_keeps_what_a_second_open_wrote(mount, zk, script):
+    mount.sh(script)
+    assert value(zk, "/f") == (b"x\n", 0)
+
+
+def test_a_write_to_a_file_deleted_elsewhere_fails(mount, zk):
+    zk.create("/log", b"old")
+    with open(mount / "log", "ab", buffering=0) as file:
+        zk.delete("/log")
+        mount.sync()
+        with fails_with(ESTALE):
+            file.write(b"new")
+
+
+def test_a_child_being_spawned_does_not_put_off_the_commit(mount, zk, tmp_path):
+    gate = tmp_path / "gate"
+    os.mkfifo(gate)
+    # The child waits to open the FIFO while it still has all our descriptors. This is libc's own
+    # call because os.posix_spawn() would stop our other threads meanwhile.
+    libc = ctypes.CDLL(None)
+    actions, child = ctypes.create_string_buffer(256), ctypes.c_int()
+    libc.posix_spawn_file_actions_init(actions)
+    libc.posix_spawn_file_actions_addopen(actions, 0, bytes(gate), os.O_RDONLY, 0)
+    words = (ctypes.c_char_p * 2)(b"true", None)
+    spawner = threading.Thread(target=libc.posix_spawnp, daemon=True,
+                               args=(ctypes.byref(child), b"true", actions, None, words, None))
+    file = open_to_write(mount / "f")
+    os.write(file, b"new")
+    spawner.start()
+    try:
+        wait_until(Path(f"/proc/self/task/{spawner.native_id}/children").read_text)
+        os.close(file)
+        assert value(zk, "/f") == (b"new", 0)
+    finally:
+        gate.write_bytes(b"")
+        spawner.join()
+        os.waitpid(child.value, 0)
 
 
 def test_fsync_commits(mount, zk):
