@@ -24,6 +24,13 @@ bool is_outdated(const Handle& handle) {
   return handle.revision != handle.node->revision || !(handle.node->is_live() || handle.node->plan);
 }
 
+// Its commit would name a version that is already gone.
+bool is_too_late_to_change_in_place(const Handle& handle) {
+  const Node& node = *handle.node;
+  return !handle.overwrites && node.is_live() && !node.plan && !node.committing &&
+         node.stat.version > handle.version;
+}
+
 }  // namespace
 
 Task<std::string> Files::read(HandlePtr handle, size_t size, size_t offset, int flags) {
@@ -103,6 +110,7 @@ Task<> Files::write(Call& call, HandlePtr handle, std::string data, size_t offse
   }
   const Result<void> admitted = co_await attempt(admit(handle, size));
   error = admitted ? handle->error : admitted.error();
+  if (error == 0 && !appends && is_too_late_to_change_in_place(*handle)) error = ESTALE;
   co_await fail(error);
 
   if (appends) {

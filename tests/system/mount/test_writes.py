@@ -163,6 +163,11 @@ def test_a_read_only_mount(make_mount, zk):
     assert (mount / "f").read_text() == "x"
 
 
+def test_a_change_in_place_that_is_already_too_late_fails_at_the_write(mount, zk):
+    mount.sh("echo old > f; exec 3<> f; echo theirs > f; if echo mine >&3; then exit 1; fi")
+    assert value(zk, "/f") == (b"theirs\n", 1)
+
+
 def test_a_change_in_place_needs_the_version_that_it_read(mount, zk):
     zk.create("/f", b"aaaa")
     mount.sh("printf b | dd of=f seek=1 bs=1 conv=notrunc status=none")
