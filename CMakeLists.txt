@@ -20,6 +20,10 @@ if(QUORUMFS_SANITIZE)
   add_compile_options(-fsanitize=${QUORUMFS_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${QUORUMFS_SANITIZE})
 endif()
+if(QUORUMFS_SANITIZE STREQUAL thread)
+  # TSan does not model Asio's fences, and the locks around them give the same order.
+  add_compile_definitions(BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()
 
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(fmt REQUIRED)

@@ -112,7 +112,10 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
             time.sleep(SETTLE_SECONDS)
             gaps.append(load.stop()[0]["slowest_ms"])
         heal(leader)
-        wait_until(lambda: leader.mode() == "follower", "the old leader to follow")
+        try:
+            leader.wait_serving()
+        except AssertionError as failure:
+            raise LoadFailed(f"{failure}: {leader.log()[-1000:]}") from failure
     return [statistics.median(gaps)]
 
 
