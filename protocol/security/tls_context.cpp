@@ -50,7 +50,8 @@ Loaded parse_pem(std::string_view bytes, const std::string& password) {
 
 Loaded parse_pkcs12(std::string_view bytes, const std::string& password) {
   // Java 8's keytool encrypts stores with RC2.
-  [[maybe_unused]] static const auto* const kLegacy = OSSL_PROVIDER_try_load(nullptr, "legacy", 1);
+  static const Owned<OSSL_PROVIDER, OSSL_PROVIDER_unload> kLegacy(
+      OSSL_PROVIDER_try_load(nullptr, "legacy", 1));
   ERR_clear_error();
   const Owned<PKCS12, PKCS12_free> store(d2i_PKCS12_bio(reader_of(bytes).get(), nullptr));
   if (!store) return tl::make_unexpected("neither PEM nor PKCS#12");

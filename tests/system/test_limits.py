@@ -217,6 +217,7 @@ def test_the_last_reply_outlives_unread_input(make_server):
     assert client.receive().err == Err.AUTH_FAILED
 
 
+@pytest.mark.unsanitized
 def test_a_very_deep_path(make_server):
     member = make_server({"snapCount": 1000}, ["--stack=262144"])
     client = member.wire()

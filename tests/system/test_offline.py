@@ -268,7 +268,8 @@ def test_import_refuses_a_damaged_log(crash, tmp_path, place):
 
 def test_import_notices_a_missing_log(crash, tmp_path):
     keep_oldest_snapshot(crash.data)
-    numbered(crash.log, "log")[1].unlink()
+    # The first, which made /load. Without a later one, the random writes might fit no tree at all.
+    numbered(crash.log, "log")[0].unlink()
     refused(DAMAGED, "the logs lack", *importing(crash, tmp_path / "target"))
     assert not ctl(*importing(crash, tmp_path / "target", "--force"))["digestChecked"]
 

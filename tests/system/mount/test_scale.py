@@ -56,6 +56,7 @@ def test_a_flood_of_events_ends_in_the_difference(mount, zk):
     assert [watcher.stdout.readline() for _ in range(2)] == ["DELETE f\n", "CREATE,ISDIR g\n"]
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("directories, cache", [(20, 2), pytest.param(1000, 64, marks=slow)])
 def test_find_stays_within_the_cache_and_leaves_few_watches(make_mount, zk, server, directories,
                                                             cache):

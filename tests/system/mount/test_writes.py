@@ -164,7 +164,7 @@ def test_a_read_only_mount(make_mount, zk):
 
 
 def test_a_change_in_place_that_is_already_too_late_fails_at_the_write(mount, zk):
-    mount.sh("echo old > f; exec 3<> f; echo theirs > f; if echo mine >&3; then exit 1; fi")
+    mount.sh("echo old > f; exec 3<> f; echo theirs > f; ! echo mine 2> /dev/null >&3")
     assert value(zk, "/f") == (b"theirs\n", 1)
 
 
