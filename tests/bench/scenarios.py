@@ -113,7 +113,7 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
             gaps.append(load.stop()[0]["slowest_ms"])
         heal(leader)
         try:
-            leader.wait_serving()
+            wait_until(lambda: leader.mode() == "follower", "the old leader to follow")
         except AssertionError as failure:
             raise LoadFailed(f"{failure}: {leader.log()[-1000:]}") from failure
     return [statistics.median(gaps)]
