@@ -23,6 +23,13 @@ void mark_unread(Handle& handle) {
   handle.version = -2;  // No change in place can build on a value that was never read.
 }
 
+// In `{ echo a; echo b >> f; } > f` the append commits first, and is to outlive the later commit.
+void pass_on_append(const Handle& appender, std::string_view tail) {
+  for (Handle* other : appender.node->handles) {
+    if (other != &appender && other->draft && other->edits > 0) other->appended_by_others += tail;
+  }
+}
+
 }  // namespace
 
 Task<> Drafts::save(Call& call, HandlePtr handle) {
@@ -120,6 +127,7 @@ Task<bool> Drafts::give_birth(Call& call, HandlePtr handle) {
   co_await fail(errno_of(result.error));
 
   unborn->plan.reset();
+  pass_on_append(*handle, std::string_view(handle->appended).substr(0, appended));
   handle->appended.erase(0, appended);
   if (handle->edits == edits) handle->draft.reset();
   const client::Created& made = result.parts[0];
@@ -162,7 +170,9 @@ Task<> Drafts::join_existing(HandlePtr handle) {
 }
 
 Task<> Drafts::replace(Call& call, HandlePtr handle) {
-  const auto value = std::make_shared<const std::string>(*handle->draft);
+  const auto value = std::make_shared<const std::string>(
+      *handle->draft + std::exchange(handle->appended_by_others, {}));
+  if (value->size() > core_.committer.max_data_size(handle->node->path())) co_await fail(EFBIG);
   const uint64_t edits = handle->edits;
   const int32_t version = handle->overwrites ? wire::kAnyVersion : handle->version;
   Multi request = write_request(*handle->node, *value, version);
@@ -191,6 +201,7 @@ Task<> Drafts::append(Call& call, HandlePtr handle) {
       continue;
     }
     co_await fail(result.error == Error::kNoNode ? ESTALE : errno_of(result.error));
+    pass_on_append(*handle, tail);
     handle->appended.erase(0, tail.size());
     handle->version = version + 1;
     committed(call, *handle, pins ? Stat() : result.parts[0].stat, value);

@@ -114,14 +114,14 @@ Task<> Files::write(Call& call, HandlePtr handle, std::string data, size_t offse
   co_await fail(error);
 
   if (appends) {
-    (handle->draft ? *handle->draft : handle->appended) += data;
+    (handle->draft ? *handle->draft : handle->appended) += handle->appended_by_others + data;
   } else {
     std::string& draft = edit_whole(*handle);
     draft.resize(std::max(draft.size(), offset + data.size()));
     draft.replace(offset, data.size(), data);
   }
   handle->written = true;
-  ++handle->edits;
+  handle->note_edit();
 }
 
 Task<> Files::truncate(HandlePtr handle, size_t size) {
@@ -132,7 +132,7 @@ Task<> Files::truncate(HandlePtr handle, size_t size) {
   co_await fail(handle->error);
   if (size == handle->size()) co_return;
   edit_whole(*handle).resize(size);
-  ++handle->edits;
+  handle->note_edit();
 }
 
 Task<> Files::truncate(Call& call, NodePtr inode, size_t size) {

@@ -41,6 +41,10 @@ struct Handle : Hook, std::enable_shared_from_this<Handle> {
   const std::string& content() const { return draft ? *draft : *snapshot; }
   size_t size() const { return content().size() + appended.size(); }
 
+  void note_edit() {
+    ++edits;
+    appended_by_others.clear();
+  }
   void wake_poller() {
     if (poller) std::exchange(poller, {})();
   }
@@ -59,6 +63,7 @@ struct Handle : Hook, std::enable_shared_from_this<Handle> {
   std::optional<std::string> draft;  // The whole new value.
   std::string appended;              // Or what is to be added to the value, whatever it is by then.
   bool overwrites = false;           // The draft does not depend on the snapshot.
+  std::string appended_by_others;    // Through this mount, since the draft was last edited.
   uint64_t edits = 0;
   bool abandoned = false;  // A commit goes on that its caller has stopped waiting for.
   bool released = false;

@@ -51,6 +51,17 @@ def test_a_descriptor_passed_to_a_child_commits_when_the_child_is_done(mount, zk
     assert value(zk, "/f") == (b"new", 1)
 
 
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("script", [
+    "echo a; echo b >> f", "echo a; echo b >> f; /bin/echo c >> f", "echo a; echo b >> f; echo c"])
+def test_an_append_inside_a_redirection_ends_as_on_a_local_disk(mount, zk, tmp_path, script, exists):
+    if exists:
+        zk.create("/f", b"old")
+    subprocess.run(["bash", "-c", f"{{ {script}; }} > f"], cwd=tmp_path, check=True)
+    mount.sh(f"{{ {script}; }} > f")
+    assert value(zk, "/f")[0] == (tmp_path / "f").read_bytes()
+
+
 def test_nobody_sees_a_draft(mount, zk):
     zk.create("/old", b"old")
     files = [open_to_write(mount / name) for name in ("old", "new")]
