@@ -110,8 +110,8 @@ Json json_hash(Member& member, const Report&) {
   return {{"digests", Json::array({digest})}};
 }
 
-Json json_wchs(Member& member, const Report&) {
-  const WatchSummary summary = summarize_watches(member);
+Json json_wchs(Member&, const Report& report) {
+  const replica::WatchSummary& summary = report.data_watches;
   return {{"num_connections", summary.connections},
           {"num_paths", summary.paths},
           {"num_total_watches", summary.watches}};

@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
 
 #include "quorum/admin/process.h"
@@ -280,18 +279,6 @@ PathsBySession watched_paths(Member& member) {
     watches[session].push_back(path);
   });
   return watches;
-}
-
-WatchSummary summarize_watches(Member& member) {
-  boost::unordered_flat_set<wire::SessionId> sessions;
-  WatchSummary summary;
-  for_each_watcher(member, [&](const std::string&, wire::SessionId session, bool is_new_path) {
-    sessions.insert(session);
-    summary.paths += is_new_path ? 1 : 0;
-    ++summary.watches;
-  });
-  summary.connections = sessions.size();
-  return summary;
 }
 
 PathsBySession ephemerals_by_session(Member& member) {

@@ -63,13 +63,6 @@ void for_each_watcher(Member& member, const VisitWatcher& visit);
 using PathsBySession = std::map<wire::SessionId, std::vector<std::string>>;
 PathsBySession watched_paths(Member& member);
 
-struct WatchSummary {
-  size_t connections = 0;
-  size_t paths = 0;
-  size_t watches = 0;
-};
-WatchSummary summarize_watches(Member& member);
-
 PathsBySession ephemerals_by_session(Member& member);
 
 }  // namespace qfs::admin

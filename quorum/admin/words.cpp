@@ -102,8 +102,8 @@ std::string word_hash(Member& member, const Report&) {
   return fmt::format("{}: {}\n", hex(tree.zxid()), static_cast<int64_t>(tree.digest()));
 }
 
-std::string word_wchs(Member& member, const Report&) {
-  const WatchSummary summary = summarize_watches(member);
+std::string word_wchs(Member&, const Report& report) {
+  const replica::WatchSummary& summary = report.data_watches;
   return fmt::format("{} connections watching {} paths\nTotal watches:{}\n", summary.connections,
                      summary.paths, summary.watches);
 }

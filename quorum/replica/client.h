@@ -52,10 +52,12 @@ struct Client {
 
   wire::Buffer out;
   bool is_dirty = false;
+  bool is_held = false;       // `out` waits for the next frame, or the next tick.
   bool is_blocked = false;    // The host will say when it can take more.
   size_t unsent_counted = 0;  // Its share of the member's total.
 
   boost::unordered_flat_map<WatchedPath*, uint32_t> watches;  // With its place in each one's list.
+  size_t data_watches = 0;
   uint64_t last_event = 0;
 
   ClientTraffic traffic;

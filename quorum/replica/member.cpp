@@ -338,6 +338,7 @@ Report Member::report() const {
                 .disk_full = journal_.is_full(),
                 .clients = clients_.size(),
                 .watches = clients_.watches().size(),
+                .data_watches = clients_.watches().summary(),
                 .traffic = context_.traffic,
                 .counters = context_.counters};
   for (const Client* client :

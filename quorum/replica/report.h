@@ -65,6 +65,13 @@ struct FollowerReport {
   bool synced = false;
 };
 
+// As wchs counts: no child watches, and a connection's watches on one path as one.
+struct WatchSummary {
+  size_t connections = 0;
+  size_t paths = 0;
+  size_t watches = 0;
+};
+
 struct Report {
   Mode mode = Mode::kNotServing;
   std::string_view waiting_for;  // Why it is not serving.
@@ -77,6 +84,7 @@ struct Report {
   size_t clients = 0;
   size_t outstanding_requests = 0;
   size_t watches = 0;
+  WatchSummary data_watches;
   size_t local_sessions = 0;  // In read-only mode.
   Traffic traffic;
   Counters counters;

@@ -6,6 +6,7 @@ namespace {
 using enum WatchKind;
 
 constexpr WatchKinds kOneShot = set_of(kData, kChild);
+constexpr WatchKinds kOfData = set_of(kData, kPersistent, kRecursive);
 
 WatchKinds fired_by(wire::EventType type) {
   if (type == wire::EventType::kDeleted) return kEveryKind;
@@ -30,9 +31,9 @@ void Watches::add(Client& client, std::string_view path, WatchKind kind) {
   }
   const auto [place, is_new] = client.watches.try_emplace(watched, watched->watchers.size());
   if (is_new) watched->watchers.push_back({&client, 0});
-  WatchKinds& kinds = watched->watchers[place->second].kinds;
-  if ((kinds & set_of(kind)) != 0) return;
-  kinds |= set_of(kind);
+  WatchedPath::Watcher& watcher = watched->watchers[place->second];
+  if ((watcher.kinds & set_of(kind)) != 0) return;
+  set_kinds(*watched, watcher, watcher.kinds | set_of(kind));
   ++count_;
   bytes_ += weight_of(path);
   if (kind == kRecursive) ++recursive_lengths_[path.size()];
@@ -62,7 +63,7 @@ void Watches::remove_all(Client& client) {
 void Watches::clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds) {
   auto& watcher = watched.watchers[place];
   const WatchKinds cleared = watcher.kinds & kinds;
-  watcher.kinds ^= cleared;
+  set_kinds(watched, watcher, watcher.kinds ^ cleared);
   const auto count = static_cast<size_t>(std::popcount(cleared));
   count_ -= count;
   bytes_ -= count * weight_of(watched.path);
@@ -75,6 +76,20 @@ void Watches::clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds
   watcher = watched.watchers.back();
   if (place + 1 < watched.watchers.size()) watcher.client->watches[&watched] = place;
   watched.watchers.pop_back();
+}
+
+void Watches::set_kinds(WatchedPath& watched, WatchedPath::Watcher& watcher, WatchKinds kinds) {
+  const bool was_counted = (std::exchange(watcher.kinds, kinds) & kOfData) != 0;
+  if (was_counted == ((kinds & kOfData) != 0)) return;
+  if (was_counted) {
+    --summary_.watches;
+    if (--watched.data_watches == 0) --summary_.paths;
+    if (--watcher.client->data_watches == 0) --summary_.connections;
+  } else {
+    ++summary_.watches;
+    if (watched.data_watches++ == 0) ++summary_.paths;
+    if (watcher.client->data_watches++ == 0) ++summary_.connections;
+  }
 }
 
 void Watches::drop_if_unwatched(WatchedPath& watched) {

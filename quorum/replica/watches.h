@@ -26,6 +26,7 @@ struct WatchedPath {
   };
   std::string path;
   boost::container::small_vector<Watcher, 1> watchers;
+  size_t data_watches = 0;
 };
 
 class Watches {
@@ -41,12 +42,14 @@ class Watches {
   size_t size() const { return count_; }
   static size_t weight_of(std::string_view path) { return path.size() + 100; }
   size_t bytes() const { return bytes_; }
+  const WatchSummary& summary() const { return summary_; }
   void for_each(const std::function<void(const WatchReport&)>& visit) const;
 
  private:
   WatchedPath* find(std::string_view path) const;
   void collect(WatchedPath* watched, WatchKinds kinds, std::vector<Client*>& clients);
   void clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds);
+  void set_kinds(WatchedPath& watched, WatchedPath::Watcher& watcher, WatchKinds kinds);
   void drop_if_unwatched(WatchedPath& watched);
 
   boost::unordered_flat_map<std::string_view, std::unique_ptr<WatchedPath>> paths_;
@@ -55,6 +58,7 @@ class Watches {
   std::map<size_t, size_t> recursive_lengths_;
   size_t count_ = 0;
   size_t bytes_ = 0;
+  WatchSummary summary_;  // Kept as it goes, since anyone may ask for it at any rate.
   uint64_t event_ = 0;
 };
 

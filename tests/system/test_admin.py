@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import random
 import re
 import socket
 import subprocess
@@ -51,6 +52,25 @@ def watched(make_ensemble):
     client.all_ok([records.get_data("/e", True), records.get_children("/", True)])
     client.call(records.exists("/x\nforged", True))
     return member, client.session_id
+
+
+def test_the_watch_summary_agrees_with_the_list_as_watches_come_and_go(make_ensemble):
+    member = make_ensemble(1, {"4lw.commands.whitelist": "*"})[1]
+    chance = random.Random(1)
+    clients = [member.wire() for _ in range(3)]
+    for _ in range(300):
+        path, which = f"/{chance.randrange(4)}", chance.randrange(len(clients))
+        if chance.random() < 0.05:
+            clients[which].ok(records.Request(records.Op.CLOSE_SESSION, b""))
+            clients[which] = member.wire()
+        clients[which].call(chance.choice([
+            records.exists(path, True), records.get_children(path, True), records.create(path),
+            records.delete(path), records.add_watch(path + "/below", chance.random() < 0.5)]))
+        listed = member.four_letter_word("wchp").split()
+        sessions = [word for word in listed if word.startswith("0x")]
+        assert member.four_letter_word("wchs") == (
+            f"{len(set(sessions))} connections watching {len(listed) - len(sessions)} paths\n"
+            f"Total watches:{len(sessions)}\n")
 
 
 def test_the_words_have_zookeepers_shapes(watched):
