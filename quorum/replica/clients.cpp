@@ -107,6 +107,7 @@ void Clients::sent_frame(Client& client) {
 }
 
 void Clients::mark_dirty(Client& client) {
+  client.is_held = false;
   if (!std::exchange(client.is_dirty, true)) dirty_.push_back(&client);
 }
 
@@ -140,7 +141,7 @@ void Clients::writable(Client& client) {
 void Clients::flush() {
   for (Client* client : dirty_) {
     client->is_dirty = false;
-    if (client->is_closed()) continue;
+    if (client->is_closed() || client->is_held) continue;
     send(*client);
     if (!client->out.empty()) continue;
     if (client->out.capacity() > 2 * kSendAtBytes) client->out = {};

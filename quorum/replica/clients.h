@@ -41,6 +41,7 @@ class Clients {
   void send_changes();  // To those who watch what the tree last did.
   void sent_frame(Client& client);
 
+  void mark_dirty(Client& client);  // The next flush() sends what it has.
   void flush();
   void writable(Client& client);
   // The object lives until flush(), so a caller up the stack may still hold it.
@@ -49,7 +50,6 @@ class Clients {
   void forget(Client& client);  // The host has closed it.
 
  private:
-  void mark_dirty(Client& client);
   void send(Client& client);
   void count_unsent(Client& client);
 

@@ -88,7 +88,12 @@ void Frontend::received(Client& client, std::string_view bytes) {
   note_life(client);
   if (client.in.empty()) {
     client.effort = 0;
+    const bool was_answered = client.out.empty();
     bytes.remove_prefix(take_up(client, bytes));
+    // Reads that came with a write share its reply's packet. Answering them apart would split the
+    // client's pipeline into ever smaller packets, and a send costs as much as thirty reads.
+    client.is_held =
+        (was_answered || client.is_held) && client.queued_writes > 0 && !client.out.empty();
     if (bytes.empty()) return;
     client.in.append(bytes);
     if (client.is_stalled) wait(client);
@@ -447,7 +452,7 @@ void Frontend::answer_overdue_pings(Client& client) {
 
 void Frontend::check_clients() {
   for (Client* client : clients_.select([&](const Client& each) {
-         return is_to_be_dropped(each) || each.queued_pings > 0 || each.is_paused ||
+         return is_to_be_dropped(each) || each.queued_pings > 0 || each.is_paused || each.is_held ||
                 each.in.capacity() + each.out.capacity() + each.queue.capacity() > kIdleBufferBytes;
        })) {
     if (client->is_closed()) continue;
@@ -458,6 +463,7 @@ void Frontend::check_clients() {
     // This member, and not the client, is the reason for its silence.
     if (client->is_paused && !client->is_blocked) note_life(*client);
     answer_overdue_pings(*client);
+    if (client->is_held) clients_.mark_dirty(*client);
     if (context_.now - client->heard_at < context_.settings.election_timeout) continue;
     for (wire::Buffer* buffer : {&client->in, &client->out, &client->queue}) {
       if (buffer->empty()) *buffer = {};
