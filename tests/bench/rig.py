@@ -156,9 +156,9 @@ class Rig:
         status = Path(f"/proc/{self.ensemble.leader().pid}/status").read_text()
         return int(re.findall(r"VmRSS:\s*(\d+) kB", status)[0]) / 1024
 
-    def epoch(self) -> int:
-        """Grows with each election."""
-        return int(self.ensemble.leader().srvr()["Zxid"], 16) >> 32
+    def epoch_at(self, member: Any) -> int:
+        """Grows with each election. 0 unless the member is serving."""
+        return int(member.srvr().get("Zxid", "0"), 16) >> 32
 
     def _tune_zookeeper(self) -> None:
         self.ensemble.config.update(ZOOKEEPER_SETTINGS)

@@ -57,10 +57,10 @@ def gap_after_pause(rig: Rig) -> list[float]:
 
 
 def elections_under_load(rig: Rig) -> list[float]:
-    before = rig.epoch()
+    before = rig.epoch_at(rig.ensemble.leader())
     for workload in ("set", "mixed", "get", "multi"):
         rig.run(workload, warm_up_ms=0, duration_ms=rig.scaled(600_000 // 4))
-    return [rig.epoch() - before]
+    return [rig.epoch_at(rig.ensemble.leader()) - before]
 
 
 def slow_disk(rig: Rig) -> list[float]:
@@ -104,6 +104,7 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
     gaps = []
     for _ in range(rig.pace.repeats):
         leader, survivors = rig.ensemble.leader(), rig.ensemble.followers()
+        deposed_in = rig.epoch_at(leader)
         with rig.running("failover", survivors, keep=1, **UNTIL_STOPPED) as load:
             load.wait_measuring()
             time.sleep(SETTLE_SECONDS)
@@ -113,7 +114,7 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
             gaps.append(load.stop()[0]["slowest_ms"])
         heal(leader)
         try:
-            wait_until(lambda: leader.mode() == "follower", "the old leader to follow")
+            wait_until(lambda: rig.epoch_at(leader) > deposed_in, "the old leader to rejoin")
         except AssertionError as failure:
             raise LoadFailed(f"{failure}: {leader.log()[-1000:]}") from failure
     return [statistics.median(gaps)]
