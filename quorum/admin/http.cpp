@@ -24,8 +24,6 @@ constexpr size_t kMaxRequestBytes = 8192;
 constexpr auto kExchangeTimeout = std::chrono::seconds(10);
 constexpr auto kAcceptRetry = std::chrono::milliseconds(100);
 
-using PageAt = std::function<Page(std::string_view path)>;
-
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
   Exchange(tcp::socket socket, PageAt page_at)

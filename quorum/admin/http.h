@@ -11,9 +11,10 @@ class io_context;
 
 namespace qfs::admin {
 
+using PageAt = std::function<Page(std::string_view path)>;
+
 // Takes over a listening socket, and answers one request a connection for as long as the loop
 // lives.
-void serve_http(boost::asio::io_context& loop, int listening_socket,
-                std::function<Page(std::string_view path)> page_at);
+void serve_http(boost::asio::io_context& loop, int listening_socket, PageAt page_at);
 
 }  // namespace qfs::admin

@@ -2,125 +2,122 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <array>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/signal_set.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <optional>
 
 #include "protocol/wire/check.h"
 
 namespace qfs::server {
 namespace {
 
-namespace asio = boost::asio;
-using ErrorCode = boost::system::error_code;
-
 constexpr size_t kReadBufferBytes = size_t{1} << 20;
 constexpr size_t kSocketsPerTurn = 512;
 constexpr size_t kClientBytesPerTurn = size_t{2} << 20;
 constexpr size_t kLargestShare = size_t{128} << 10;
+constexpr size_t kInputPerRead = 1024;  // Its system calls take about as long as that many bytes.
+constexpr size_t kInputOfLoad = size_t{8} << 10;
+constexpr auto kLoadLasts = std::chrono::milliseconds(2);
 
 }  // namespace
 
 Mailbox::Mailbox() : bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) { QFS_CHECK(bell_); }
 
 void Mailbox::post(Task task) {
-  std::unique_lock lock(mutex_);
-  tasks_.push_back(std::move(task));
-  const bool is_first = tasks_.size() == 1;
-  lock.unlock();
-  if (is_first) eventfd_write(bell_.get(), 1);
+  if (leave(std::move(task))) ring();
 }
 
-struct Loop::Asio {
-  asio::io_context context{1};
-  asio::posix::stream_descriptor sockets{context, epoll_create1(EPOLL_CLOEXEC)};
-  asio::steady_timer timer{context};
-  std::optional<asio::signal_set> signals;
-  bool awaits_sockets = false;
-  bool awaits_timer = false;
-};
+bool Mailbox::leave(Task task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  return tasks_.size() == 1;
+}
+
+bool Mailbox::is_empty() {
+  const std::lock_guard lock(mutex_);
+  return tasks_.empty();
+}
+
+void Mailbox::ring() { eventfd_write(bell_.get(), 1); }
 
 Loop::Loop()
-    : asio_(std::make_unique<Asio>()),
+    : events_(epoll_create1(EPOLL_CLOEXEC)),
+      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)),
       read_buffer_(std::make_unique_for_overwrite<char[]>(kReadBufferBytes)),
       scratch_{.received = {read_buffer_.get(), kReadBufferBytes}} {
   // Edge-triggered, so each ring wakes the loop once and the bell need never be read.
-  epoll_event event{EPOLLIN | EPOLLET, {.fd = -1}};
-  QFS_CHECK(
-      epoll_ctl(asio_->sockets.native_handle(), EPOLL_CTL_ADD, mailbox_->bell_.get(), &event) == 0);
+  epoll_event bell{EPOLLIN | EPOLLET, {.fd = mailbox_->bell_.get()}};
+  epoll_event timer{EPOLLIN, {.fd = timer_.get()}};
+  for (epoll_event* own : {&bell, &timer}) {
+    QFS_CHECK(epoll_ctl(events_.get(), EPOLL_CTL_ADD, own->data.fd, own) == 0);
+  }
+  watchers_.resize(std::max(mailbox_->bell_.get(), timer_.get()) + 1);
 }
-
-Loop::~Loop() = default;
-
-asio::io_context& Loop::context() { return asio_->context; }
 
 bool Loop::watch(int descriptor, Watcher& watcher, uint32_t epoll_events) {
   watchers_.resize(std::max<size_t>(watchers_.size(), descriptor + 1));
   watchers_[descriptor] = &watcher;
   epoll_event event{epoll_events, {.fd = descriptor}};
-  return epoll_ctl(asio_->sockets.native_handle(), EPOLL_CTL_ADD, descriptor, &event) == 0;
+  return epoll_ctl(events_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
 void Loop::change(int descriptor, uint32_t epoll_events) {
   epoll_event event{epoll_events, {.fd = descriptor}};
-  epoll_ctl(asio_->sockets.native_handle(), EPOLL_CTL_MOD, descriptor, &event);
+  epoll_ctl(events_.get(), EPOLL_CTL_MOD, descriptor, &event);
 }
 
 void Loop::forget(int descriptor) { watchers_[descriptor] = nullptr; }
 
-void Loop::on_stop_signal(Task task) {
-  asio_->signals.emplace(asio_->context, SIGTERM, SIGINT);
-  asio_->signals->async_wait([task = std::move(task)](ErrorCode error, int) {
-    if (!error) task();
-  });
+void Loop::start(std::chrono::milliseconds period, Task tick, Task end_turn) {
+  period_ = period;
+  tick_ = std::move(tick);
+  end_turn_ = std::move(end_turn);
+  mailbox_->ring();
 }
 
-void Loop::run(std::chrono::milliseconds period, const Task& tick, const Task& end_turn) {
-  Asio& io = *asio_;
-  for (;;) {
-    serve_sockets();
-    serve_mailbox();
-    if (!std::exchange(io.awaits_timer, true)) {
-      const auto now = Clock::now();
-      const auto next = io.timer.expiry() + period;
-      io.timer.expires_at(next > now ? next : now + period);
-      io.timer.async_wait([&io](ErrorCode) { io.awaits_timer = false; });
-      tick();
-    }
-    end_turn();
-    if (stopped_) return;
-    if (!std::exchange(io.awaits_sockets, true)) {
-      io.sockets.async_wait(asio::posix::descriptor_base::wait_read,
-                            [&io](ErrorCode) { io.awaits_sockets = false; });
-    }
-    io.context.run_one();
-  }
-}
-
-void Loop::serve_sockets() {
+bool Loop::turn(Wait wait) {
   std::array<epoll_event, kSocketsPerTurn> events;
-  const int count = epoll_wait(asio_->sockets.native_handle(), events.data(), events.size(), 0);
-  if (count <= 0) return;
-  handshakes_ = 0;
-  fair_share_ = std::min(kClientBytesPerTurn / count, kLargestShare);
+  const int timeout = wait == Wait::kYes && mailbox_->is_empty() ? -1 : 0;
+  const int count = std::max(epoll_wait(events_.get(), events.data(), events.size(), timeout), 0);
+  turned_at_ = Clock::now();
+  handshakes_ = input_ = 0;
+  fair_share_ = std::min(kClientBytesPerTurn / std::max(count, 1), kLargestShare);
   for (const epoll_event& event : std::span(events).first(count)) {
-    Watcher* watcher = event.data.fd < 0 ? nullptr : watchers_[event.data.fd];
-    if (watcher != nullptr) watcher->on_ready(event.events);
+    if (Watcher* watcher = watchers_[event.data.fd]) watcher->on_ready(event.events);
   }
+  if (!serve_mailbox() && count == 0) return false;
+  tick_if_due();
+  end_turn_();
+  return true;
 }
 
-void Loop::serve_mailbox() {
+void Loop::note_input(size_t bytes) {
+  input_ += kInputPerRead + bytes;
+  if (input_ >= kInputOfLoad) loaded_until_ = turned_at_ + kLoadLasts;
+}
+
+bool Loop::serve_mailbox() {
   {
     const std::lock_guard lock(mailbox_->mutex_);
     tasks_.swap(mailbox_->tasks_);
   }
+  const bool had_tasks = !tasks_.empty();
   for (const Task& task : tasks_) task();
   tasks_.clear();
+  return had_tasks;
+}
+
+// The clock decides, since the timer's event may have to queue behind thousands of sockets.
+void Loop::tick_if_due() {
+  const auto now = Clock::now();
+  if (now < next_tick_) return;
+  next_tick_ = (next_tick_ + period_ > now ? next_tick_ : now) + period_;
+  const std::chrono::nanoseconds wait = next_tick_ - now;
+  const itimerspec alarm{
+      .it_value = {wait.count() / std::nano::den, wait.count() % std::nano::den}};
+  QFS_CHECK(timerfd_settime(timer_.get(), 0, &alarm, nullptr) == 0);
+  tick_();
 }
 
 }  // namespace qfs::server

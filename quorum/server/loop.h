@@ -1,9 +1,9 @@
 #pragma once
 
-// An Asio loop that works in turns: all ready sockets, then all posted tasks, then end_turn().
+// An event loop that works in turns: all ready sockets, then all posted tasks, then end_turn().
 //
-// The busy sockets are in an epoll set of their own, which Asio waits on as one descriptor. Asio's
-// own reads would need a buffer for each socket, and a second system call to learn that it is dry.
+// It is epoll and not Asio, whose reads would need a buffer for each socket, and a second system
+// call to learn that it is dry.
 
 #include <chrono>
 #include <functional>
@@ -15,10 +15,6 @@
 #include "protocol/wire/buffer.h"
 #include "quorum/server/descriptor.h"
 
-namespace boost::asio {
-class io_context;
-}
-
 namespace qfs::server {
 
 using Clock = std::chrono::steady_clock;
@@ -29,9 +25,14 @@ class Mailbox {
  public:
   Mailbox();
   void post(Task task);
+  // As post(), for a caller that sees to the next turn itself. True if no other task was waiting.
+  bool leave(Task task);
+  void ring();
 
  private:
   friend class Loop;
+  bool is_empty();
+
   Descriptor bell_;
   std::mutex mutex_;
   std::vector<Task> tasks_;
@@ -54,8 +55,9 @@ class Loop {
     wire::Buffer encrypted;
   };
 
+  enum class Wait : uint8_t { kNo, kYes };
+
   Loop();
-  ~Loop();
 
   // Level-triggered. False if the kernel has no room.
   bool watch(int descriptor, Watcher& watcher, uint32_t epoll_events);
@@ -64,28 +66,40 @@ class Loop {
 
   const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
   void post(Task task) { mailbox_->post(std::move(task)); }
-  void on_stop_signal(Task task);  // SIGTERM and SIGINT.
 
   // A tick comes after its turn's input, so that a pause of this process is not taken for the
   // silence of another.
-  void run(std::chrono::milliseconds period, const Task& tick, const Task& end_turn);
+  void start(std::chrono::milliseconds period, Task tick, Task end_turn);
+  bool turn(Wait wait);                             // False if there was nothing to do.
+  int descriptor() const { return events_.get(); }  // Readable when there is something.
   void stop() { stopped_ = true; }
+  bool has_stopped() const { return stopped_; }
+
+  // Whether a recent turn had more than a few small requests.
+  bool is_loaded() const { return turned_at_ < loaded_until_; }
+  void note_input(size_t bytes);
 
   // How much one client may be read in this turn.
   size_t fair_share() const { return fair_share_; }
   // TLS handshakes are slow, and a crowd of them in one turn would delay the heartbeats.
   bool admits_handshake() { return ++handshakes_ <= kHandshakesPerTurn; }
   Scratch& scratch() { return scratch_; }
-  boost::asio::io_context& context();
 
  private:
   static constexpr size_t kHandshakesPerTurn = 8;
 
-  void serve_sockets();
-  void serve_mailbox();
+  bool serve_mailbox();
+  void tick_if_due();
 
-  struct Asio;
-  std::unique_ptr<Asio> asio_;
+  Descriptor events_;
+  Descriptor timer_;
+  Clock::duration period_{};
+  Clock::time_point turned_at_;
+  Clock::time_point next_tick_;
+  Clock::time_point loaded_until_;
+  size_t input_ = 0;  // In this turn.
+  Task tick_;
+  Task end_turn_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::vector<Task> tasks_;
   std::vector<Watcher*> watchers_;  // By descriptor.

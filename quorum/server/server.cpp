@@ -4,7 +4,6 @@
 #include <systemd/sd-daemon.h>
 
 #include "protocol/wire/check.h"
-#include "quorum/admin/http.h"
 #include "quorum/admin/pages.h"
 #include "quorum/config/dynamic_file.h"
 #include "quorum/server/audit.h"
@@ -12,6 +11,8 @@
 #include "quorum/server/lane.h"
 #include "quorum/server/logging.h"
 #include "quorum/server/peers.h"
+#include "quorum/server/relay.h"
+#include "quorum/server/side_thread.h"
 #include "quorum/storage/posix_disk.h"
 
 namespace qfs::server {
@@ -27,11 +28,10 @@ class Server final : public replica::Host, public admin::Member {
  public:
   explicit Server(const config::Config& config) : config_(config) {}
   ~Server() override {
-    for (Lane* lane : {&log_lane_, &background_lane_, &chore_lane_}) lane->stop();
+    for (Lane* lane : {&background_lane_, &chore_lane_}) lane->stop();
   }
 
   Result<> start() {
-    loop_.on_stop_signal([this] { begin_stop(); });
     // Ports are taken before the disks are read, so that a wrong myid shows before it can do harm.
     return load_certificates()
         .and_then([&] { return open_ports(); })
@@ -43,7 +43,8 @@ class Server final : public replica::Host, public admin::Member {
   void run_until_stopped() {
     if (audit_) audit_->record_own("serverStart");
     notify("READY=1");
-    loop_.run(config_.replica.heartbeat, [this] { tick(); }, [this] { end_turn(); });
+    loop_.start(config_.replica.heartbeat, [this] { tick(); }, [this] { end_turn(); });
+    relay_.run_loop();
     if (audit_) audit_->record_own("serverStop");
   }
 
@@ -61,8 +62,8 @@ class Server final : public replica::Host, public admin::Member {
     QFS_CHECK(RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), bytes.size()) == 1);
   }
   void run(replica::Lane lane, Task work, Task done) override {
-    (lane == replica::Lane::kLog ? log_lane_ : background_lane_)
-        .run(std::move(work), std::move(done));
+    if (lane == replica::Lane::kLog) return relay_.run(std::move(work), std::move(done));
+    background_lane_.run(std::move(work), std::move(done));
   }
   void ask_for_turn() override {
     loop_.post([] {});
@@ -146,8 +147,8 @@ class Server final : public replica::Host, public admin::Member {
                       admin::Page (*page)(std::string_view, admin::Member&)) {
     if (endpoint.port == 0) return {};
     return listen_on(endpoint.host, endpoint.port, key).map([&](Descriptor socket) {
-      admin::serve_http(loop_.context(), socket.release(),
-                        [this, page](std::string_view path) { return page(path, *this); });
+      side_thread_.serve_http(std::move(socket),
+                              [this, page](std::string_view path) { return page(path, *this); });
       spdlog::info("serving http://{}/metrics",
                    wire::host_and_port(endpoint.host.empty() ? "*" : endpoint.host, endpoint.port));
     });
@@ -242,7 +243,8 @@ class Server final : public replica::Host, public admin::Member {
   std::optional<Clients> clients_;
   std::optional<Peers> peers_;
   std::optional<AuditLog> audit_;
-  Lane log_lane_{loop_, "log"};
+  SideThread side_thread_{loop_, [this] { begin_stop(); }};
+  Relay relay_{loop_};
   Lane background_lane_{loop_, "background"};
   Lane chore_lane_{loop_, "chores"};
 

@@ -48,7 +48,8 @@ class SocketThread final : public ClientSockets, private ClientEvents {
  public:
   SocketThread(Loop& core, ClientEvents& core_events, SocketOptions options)
       : core_(core), core_events_(core_events), sockets_(loop_, *this, options), thread_([this] {
-          loop_.run(kSweepPeriod, [this] { sockets_.tick(); }, [this] { report(); });
+          loop_.start(kSweepPeriod, [this] { sockets_.tick(); }, [this] { report(); });
+          while (!loop_.has_stopped()) loop_.turn(Loop::Wait::kYes);
         }) {
     pthread_setname_np(thread_.native_handle(), "sockets");
   }
@@ -97,6 +98,7 @@ class SocketThread final : public ClientSockets, private ClientEvents {
 
  private:
   void deliver(Event event, ClientId client, std::string_view bytes) {
+    core_.note_input(bytes.size());
     switch (event) {
       case Event::kWord: return core_events_.on_word(client, bytes);
       case Event::kOpened: return core_events_.on_opened(client, bytes);

@@ -121,6 +121,7 @@ void Stream::receive() {
     update_interest();
   }
   if (count <= 0 || closing_ || input_ended_) return;
+  loop_.note_input(count);
   const std::string_view bytes(buffer.data(), count);
   if (offered_tls_ && bytes[0] == kTlsHandshakeRecord) accept_tls(offered_tls_, true);
   offered_tls_ = nullptr;

@@ -1,12 +1,15 @@
-"""Real files that are torn, damaged, wiped or out of room. See docs/disk-format.md."""
+"""Real files that are torn, damaged, wiped, stalled or out of room. See docs/disk-format.md."""
 
+import contextlib
 import re
+import select
 import subprocess
 import time
 
 import pytest
 
-from harness import ZOOKEEPER, binary, records, wait_until
+from harness import ZOOKEEPER, Process, binary, records, wait_until
+from harness.damage import flip, overwrite
 from harness.load import Workers, WriteLoad
 from harness.trees import agreed_tree, assert_same_tree, read_tree
 
@@ -31,17 +34,6 @@ def locate(member, text):
     [found] = [(path, offset) for path in files_of(member, "log-")
                if (offset := path.read_bytes().find(text)) >= 0]
     return found
-
-
-def overwrite(path, offset, data):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
-
-
-def flip(path, offset):
-    overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
-    return path
 
 
 def damage_log(member):
@@ -144,6 +136,30 @@ def test_a_harmed_member_does_not_help_a_stale_one_to_lose_writes(ensemble, harm
     with pytest.raises(AssertionError, match="waited"):
         wait_until(lambda: victim.mode() or stale.mode(), timeout=3)
     assert "/node-299-" in agreed_tree(ensemble.start())
+
+
+@contextlib.contextmanager
+def stalled_disk(member, log_path):
+    """Each write that the member begins is held up until the block ends."""
+    strace = Process(["strace", "-f", "-p", member.pid, "-e", "trace=pwrite64",
+                      "-e", "inject=pwrite64:delay_enter=3600s"], log_path)
+    try:
+        wait_until(lambda: "attached" in strace.log(), "strace to attach")
+        yield
+    finally:
+        strace.kill()
+
+
+def test_a_stalled_disk_holds_up_writes_and_no_read(standalone, tmp_path):
+    writer, reader = standalone.wire(), standalone.wire()
+    with stalled_disk(standalone, tmp_path / "strace.log"):
+        writer.send(records.exists("/"), records.create("/slow"))
+        assert writer.receive().err == records.Err.OK
+        for _ in range(100):
+            assert reader.call(records.exists("/slow")).err == records.Err.NO_NODE
+        assert select.select([writer.socket], [], [], 0)[0] == []
+    assert writer.receive().err == records.Err.OK
+    reader.ok(records.exists("/slow"))
 
 
 def test_zookeepers_directory_is_never_served_as_an_empty_tree(make_ensemble):

@@ -17,6 +17,7 @@ import pytest
 
 from harness import DEADLINE, QUORUMD, ZOOKEEPER, binary, wait_until
 from harness import records as r
+from harness.damage import flip, overwrite
 
 FAILED, USAGE, NO_NODE, DAMAGED = 1, 2, 3, 13
 HOUR_MS = 3_600_000
@@ -172,16 +173,6 @@ def log_records(path):
         found.append((offset, data[offset + 12:end]))
         offset = end + 1
     return found
-
-
-def overwrite(path, offset, data):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(data)
-
-
-def flip(path, offset):
-    overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
 
 
 def keep_oldest_snapshot(directory):

@@ -1,0 +1,1 @@
+quorumfs_test(server SOURCES server_test.cpp USES qfs_server)

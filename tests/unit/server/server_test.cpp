@@ -1,0 +1,117 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <latch>
+#include <random>
+#include <thread>
+
+#include "quorum/server/relay.h"
+
+namespace qfs::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// No tick comes to the rescue, so a lost wake-up hangs the test.
+constexpr auto kNever = 1h;
+
+TEST(Relay, RunsEachJobOnceAndInOrderWhateverTheLoad) {
+  constexpr int kJobs = 20'000;
+  Loop loop;
+  Relay relay(loop);
+  std::seed_seq seed{1};
+  std::minstd_rand random(seed);
+  std::atomic<int> in_turn = 0;
+  int given = 0;
+  int worked = 0;
+  int done = 0;
+  const auto give = [&] {
+    const int job = given++;
+    relay.run([&, job] { EXPECT_EQ(worked++, job); }, [&, job] { EXPECT_EQ(done++, job); });
+  };
+  loop.start(
+      kNever, [] {},
+      [&] {
+        EXPECT_EQ(in_turn++, 0);
+        if (random() % 1000 == 0) loop.note_input(size_t{1} << 20);
+        for (auto more = random() % 3 + (done == given ? 1 : 0); more > 0; --more) {
+          if (given < kJobs && given - done < 3) give();
+        }
+        if (done == kJobs) loop.stop();
+        --in_turn;
+      });
+  const std::jthread outsider([&](const std::stop_token& stop) {
+    for (int posts = 0; posts < 300 && !stop.stop_requested(); ++posts) {
+      loop.post([] {});
+      std::this_thread::sleep_for(50us);
+    }
+  });
+  relay.run_loop();
+  EXPECT_EQ(worked, kJobs);
+}
+
+TEST(Relay, TakesTurnsWhileAJobIsStuck) {
+  Loop loop;
+  Relay relay(loop);
+  std::latch unstuck(1);
+  bool has_turned = false;
+  relay.run(
+      [&] {
+        loop.post([&] {
+          has_turned = true;
+          unstuck.count_down();
+        });
+        unstuck.wait();
+      },
+      [&] { loop.stop(); });
+  loop.start(kNever, [] {}, [] {});
+  relay.run_loop();
+  EXPECT_TRUE(has_turned);
+}
+
+TEST(Relay, FinishesItsJobsAfterTheLoopHasStopped) {
+  Loop loop;
+  Relay relay(loop);
+  int worked = 0;
+  loop.start(
+      kNever, [] {},
+      [&] {
+        for (int job = 0; job < 5; ++job) relay.run([&] { ++worked; }, [] {});
+        loop.stop();
+      });
+  relay.run_loop();
+  EXPECT_EQ(worked, 5);
+}
+
+// The share of ten seconds that goes on polls, if the loop falls idle every 200 µs.
+double share_spent(const std::function<Clock::duration(int poll)>& takes) {
+  PollBudget budget;
+  Clock::duration spent{};
+  const Clock::time_point begun = Clock::time_point() + 1h;
+  int polls = 0;
+  for (auto now = begun; now < begun + 10s; now += 200us) {
+    if (!budget.allows_poll(now)) continue;
+    const Clock::duration taken = takes(polls++);
+    budget.settle(now, now + taken);
+    spent += taken;
+    now += taken;
+  }
+  return spent / std::chrono::duration<double>(10s);
+}
+
+TEST(PollBudget, FailuresTakeAFiftiethOfTheTime) {
+  EXPECT_NEAR(share_spent([](int) { return PollBudget::kLongestPoll; }), 0.02, 0.001);
+  EXPECT_NEAR(share_spent([](int) { return 3ms; }), 0.02, 0.001);
+}
+
+TEST(PollBudget, SuccessesAreNeverHeldBack) {
+  EXPECT_NEAR(share_spent([](int) { return 50us; }), 0.2, 0.001);
+}
+
+TEST(PollBudget, OldSuccessesDoNotPayForNewFailures) {
+  const double share = share_spent([](int poll) { return poll < 20'000 ? 0us : 100us; });
+  EXPECT_NEAR(share, 0.02 * 0.6, 0.001);
+}
+
+}  // namespace
+}  // namespace qfs::server
