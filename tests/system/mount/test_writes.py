@@ -54,7 +54,7 @@ def test_a_descriptor_passed_to_a_child_commits_when_the_child_is_done(mount, zk
 @pytest.mark.parametrize("exists", [False, True])
 @pytest.mark.parametrize("script", [
     "echo a; echo b >> f", "echo a; echo b >> f; /bin/echo c >> f", "echo a; echo b >> f; echo c"])
-def test_an_append_inside_a_redirection_ends_as_on_a_local_disk(mount, zk, tmp_path, script, exists):
+def test_an_append_inside_a_redirection_ends_as_on_a_disk(mount, zk, tmp_path, script, exists):
     if exists:
         zk.create("/f", b"old")
     subprocess.run(["bash", "-c", f"{{ {script}; }} > f"], cwd=tmp_path, check=True)
