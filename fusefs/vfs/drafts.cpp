@@ -23,10 +23,9 @@ void mark_unread(Handle& handle) {
   handle.version = -2;  // No change in place can build on a value that was never read.
 }
 
-// In `{ echo a; echo b >> f; } > f` the append commits first, and is to outlive the later commit.
 void pass_on_append(const Handle& appender, std::string_view tail) {
   for (Handle* other : appender.node->handles) {
-    if (other != &appender && other->draft && other->edits > 0) other->appended_by_others += tail;
+    if (other->keeps_appends_of(appender)) other->appended_by_others += tail;
   }
 }
 
@@ -170,9 +169,8 @@ Task<> Drafts::join_existing(HandlePtr handle) {
 }
 
 Task<> Drafts::replace(Call& call, HandlePtr handle) {
-  const auto value = std::make_shared<const std::string>(
-      *handle->draft + std::exchange(handle->appended_by_others, {}));
-  if (value->size() > core_.committer.max_data_size(handle->node->path())) co_await fail(EFBIG);
+  *handle->draft += std::exchange(handle->appended_by_others, {});
+  const auto value = std::make_shared<const std::string>(*handle->draft);
   const uint64_t edits = handle->edits;
   const int32_t version = handle->overwrites ? wire::kAnyVersion : handle->version;
   Multi request = write_request(*handle->node, *value, version);

@@ -31,6 +31,16 @@ bool is_too_late_to_change_in_place(const Handle& handle) {
          node.stat.version > handle.version;
 }
 
+// Of the largest value that the handle's next append will be part of.
+size_t size_before_append(const Handle& handle) {
+  if (handle.draft) return handle.size() + handle.appended_by_others.size();
+  size_t size = handle.node->stat.data_length;
+  for (const Handle* other : handle.node->handles) {
+    if (other->keeps_appends_of(handle)) size = std::max(size, size_before_append(*other));
+  }
+  return size + handle.appended.size();
+}
+
 }  // namespace
 
 Task<std::string> Files::read(HandlePtr handle, size_t size, size_t offset, int flags) {
@@ -104,10 +114,7 @@ Task<> Files::write(Call& call, HandlePtr handle, std::string data, size_t offse
   });
 
   size_t size = std::max(handle->size(), offset + data.size());
-  if (appends) {
-    const size_t before = handle->draft ? handle->draft->size() : handle->node->stat.data_length;
-    size = before + handle->appended.size() + data.size();
-  }
+  if (appends) size = size_before_append(*handle) + data.size();
   const Result<void> admitted = co_await attempt(admit(handle, size));
   error = admitted ? handle->error : admitted.error();
   if (error == 0 && !appends && is_too_late_to_change_in_place(*handle)) error = ESTALE;
@@ -130,7 +137,7 @@ Task<> Files::truncate(HandlePtr handle, size_t size) {
   const Result<void> admitted = co_await attempt(admit(handle, size));
   if (!admitted) drafts_.spoil(*handle, admitted.error());
   co_await fail(handle->error);
-  if (size == handle->size()) co_return;
+  if (size == handle->size() && handle->appended_by_others.empty()) co_return;
   edit_whole(*handle).resize(size);
   handle->note_edit();
 }

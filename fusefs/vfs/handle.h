@@ -41,6 +41,8 @@ struct Handle : Hook, std::enable_shared_from_this<Handle> {
   const std::string& content() const { return draft ? *draft : *snapshot; }
   size_t size() const { return content().size() + appended.size(); }
 
+  // In `{ echo a; echo b >> f; } > f` the append commits first, and is to outlive the later commit.
+  bool keeps_appends_of(const Handle& other) const { return &other != this && draft && edits > 0; }
   void note_edit() {
     ++edits;
     appended_by_others.clear();

@@ -1,7 +1,7 @@
 #pragma once
 
 // One member of an ensemble, without sockets, threads or a clock. The host tells it what has
-// happened, from one thread, and calls end_turn() once it has nothing more to tell at the moment.
+// happened, from one thread at a time, and calls end_turn() once it has nothing more to tell.
 // All that happened in a turn is sent, proposed and written together.
 
 #include <functional>

@@ -78,7 +78,9 @@ void Loop::start(std::chrono::milliseconds period, Task tick, Task end_turn) {
 
 bool Loop::turn(Wait wait) {
   std::array<epoll_event, kSocketsPerTurn> events;
-  const int timeout = wait == Wait::kYes && mailbox_->is_empty() ? -1 : 0;
+  // The clock decides, since the timer's event may have to queue behind thousands of sockets.
+  const bool is_tick_due = Clock::now() >= next_tick_;
+  const int timeout = wait == Wait::kYes && !is_tick_due && mailbox_->is_empty() ? -1 : 0;
   const int count = std::max(epoll_wait(events_.get(), events.data(), events.size(), timeout), 0);
   turned_at_ = Clock::now();
   handshakes_ = input_ = 0;
@@ -86,8 +88,8 @@ bool Loop::turn(Wait wait) {
   for (const epoll_event& event : std::span(events).first(count)) {
     if (Watcher* watcher = watchers_[event.data.fd]) watcher->on_ready(event.events);
   }
-  if (!serve_mailbox() && count == 0) return false;
-  tick_if_due();
+  if (!serve_mailbox() && count == 0 && !is_tick_due) return false;
+  if (is_tick_due) tick();
   end_turn_();
   return true;
 }
@@ -108,10 +110,8 @@ bool Loop::serve_mailbox() {
   return had_tasks;
 }
 
-// The clock decides, since the timer's event may have to queue behind thousands of sockets.
-void Loop::tick_if_due() {
+void Loop::tick() {
   const auto now = Clock::now();
-  if (now < next_tick_) return;
   next_tick_ = (next_tick_ + period_ > now ? next_tick_ : now) + period_;
   const std::chrono::nanoseconds wait = next_tick_ - now;
   const itimerspec alarm{

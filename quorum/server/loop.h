@@ -89,7 +89,7 @@ class Loop {
   static constexpr size_t kHandshakesPerTurn = 8;
 
   bool serve_mailbox();
-  void tick_if_due();
+  void tick();
 
   Descriptor events_;
   Descriptor timer_;

@@ -62,6 +62,17 @@ def test_an_append_inside_a_redirection_ends_as_on_a_disk(mount, zk, tmp_path, s
     assert value(zk, "/f")[0] == (tmp_path / "f").read_bytes()
 
 
+def test_an_append_that_would_overfill_an_open_redirection_is_refused(mount, zk):
+    zk.create("/f", b"old")
+    whole, tail = open_to_write(mount / "f"), open_to_write(mount / "f", os.O_APPEND)
+    assert os.write(whole, b"w" * 1_000_000) == 1_000_000
+    with fails_with(EFBIG):
+        os.write(tail, b"t" * 100_000)
+    os.close(tail)
+    os.close(whole)
+    assert value(zk, "/f") == (b"w" * 1_000_000, 1)
+
+
 def test_nobody_sees_a_draft(mount, zk):
     zk.create("/old", b"old")
     files = [open_to_write(mount / name) for name in ("old", "new")]

@@ -15,6 +15,23 @@ using namespace std::chrono_literals;
 // No tick comes to the rescue, so a lost wake-up hangs the test.
 constexpr auto kNever = 1h;
 
+TEST(Loop, TicksOnlyAfterWhatCameDuringAPause) {
+  Loop loop;
+  bool has_unread_input = false;
+  int ticks = 0;
+  const auto tick = [&] {
+    EXPECT_FALSE(has_unread_input);
+    if (++ticks > 1) return;
+    loop.post([&] {
+      has_unread_input = true;
+      loop.post([&] { has_unread_input = false; });
+      std::this_thread::sleep_for(300ms);
+    });
+  };
+  loop.start(200ms, tick, [] {});
+  while (ticks < 2) loop.turn(Loop::Wait::kYes);
+}
+
 TEST(Relay, RunsEachJobOnceAndInOrderWhateverTheLoad) {
   constexpr int kJobs = 20'000;
   Loop loop;
