@@ -48,8 +48,9 @@ class Process:
         return self._child.wait(timeout)
 
     def stop(self):
-        self.signal(signal.SIGTERM)
+        # In this order: a later SIGCONT could cancel the stop that LeakSanitizer waits for at exit.
         self.signal(signal.SIGCONT)
+        self.signal(signal.SIGTERM)
         return self.wait()
 
     def kill(self):

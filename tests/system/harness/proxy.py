@@ -70,7 +70,6 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                self.accepted += 1
                 threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client):
@@ -83,6 +82,7 @@ class Proxy:
                 if self._refusing:
                     return
                 self._links.add(link)
+                self.accepted += 1  # Only now can cut() reach it.
             replies = threading.Thread(
                 target=self._pump, args=(link, server, client, "replies"), daemon=True)
             replies.start()
