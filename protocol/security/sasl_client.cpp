@@ -1,4 +1,6 @@
 #include <fmt/format.h>
+#include <gssapi/gssapi.h>
+#include <gssapi/gssapi_krb5.h>
 
 #include <array>
 #include <cstddef>
@@ -18,6 +20,11 @@ class ClientExchange : public cyrus::Exchange {
     std::memcpy(&secret_[offsetof(sasl_secret_t, data)], login.password.data(), secret()->len);
   }
 
+  ~ClientExchange() override {
+    OM_uint32 ignored = 0;
+    gss_release_cred(&ignored, &credential_);
+  }
+
   int open(const std::string& host) {
     static const std::array kCallbacks{cyrus::callback(SASL_CB_LOG, cyrus::discard_log),
                                        sasl_callback_t{SASL_CB_LIST_END}};
@@ -27,6 +34,7 @@ class ClientExchange : public cyrus::Exchange {
     const int status = sasl_client_new(is_digest() ? cyrus::kDigestService : login_.service.c_str(),
                                        is_digest() ? cyrus::kDigestHost : host.c_str(), nullptr,
                                        nullptr, callbacks_.data(), 0, &connection_);
+    if (status == SASL_OK && !is_digest()) lend_credential();
     return status == SASL_OK ? refuse_security_layer() : status;
   }
 
@@ -52,6 +60,15 @@ class ClientExchange : public cyrus::Exchange {
   bool is_digest() const { return login_.mechanism == SaslLogin::Mechanism::kDigestMd5; }
   sasl_secret_t* secret() { return reinterpret_cast<sasl_secret_t*>(secret_.data()); }
 
+  // Cyrus would acquire one at each step, and leak all but the last. If there is none to be had,
+  // its first step says why.
+  void lend_credential() {
+    OM_uint32 ignored = 0;
+    gss_acquire_cred(&ignored, GSS_C_NO_NAME, GSS_C_INDEFINITE, gss_mech_set_krb5, GSS_C_INITIATE,
+                     &credential_, nullptr, nullptr);
+    if (credential_ != GSS_C_NO_CREDENTIAL) sasl_setprop(connection_, SASL_GSS_CREDS, credential_);
+  }
+
   static int give_name(void* self, int id, const char** name, unsigned* size) {
     *name = id == SASL_CB_AUTHNAME ? static_cast<ClientExchange*>(self)->login_.user.c_str() : "";
     if (size != nullptr) *size = std::strlen(*name);
@@ -66,6 +83,7 @@ class ClientExchange : public cyrus::Exchange {
 
   SaslLogin login_;
   std::vector<char> secret_;
+  gss_cred_id_t credential_ = GSS_C_NO_CREDENTIAL;
   std::array<sasl_callback_t, 4> callbacks_{cyrus::callback(SASL_CB_AUTHNAME, give_name, this),
                                             cyrus::callback(SASL_CB_USER, give_name, this),
                                             cyrus::callback(SASL_CB_PASS, give_password, this),

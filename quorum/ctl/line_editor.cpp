@@ -66,9 +66,10 @@ LineEditor::LineEditor(Hooks hooks, std::string history_file)
   el_set(
       editor_, EL_GETCFN,
       +[](EditLine* editor, wchar_t* character) { return of(editor).read_character(character); });
-  el_set(
-      editor_, EL_ADDFN, "complete", "Complete a verb or a path",
-      +[](EditLine* editor, int) { return of(editor).complete(); });
+  // The narrow call would leak its copies of the two texts.
+  el_wset(
+      editor_, EL_ADDFN, L"complete", L"Complete a verb or a path",
+      +[](EditLine* editor, wint_t) { return of(editor).complete(); });
   el_set(editor_, EL_BIND, "^I", "complete", nullptr);
   el_set(editor_, EL_BIND, "^R", "em-inc-search-prev", nullptr);
   el_set(editor_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);

@@ -38,7 +38,7 @@ class Shell {
     if (auto connected = connect({}); !connected) return connected;
     Exit first_failure = Exit::kOk;
     while (!quitting_) {
-      const auto line = editor_ ? editor_->read_line(prompt()) : read_script_line();
+      const auto line = editor_ ? read_typed_line() : read_script_line();
       if (!line) break;
       const Exit exit = report(run_line(*line));
       if (first_failure == Exit::kOk && !editor_) first_failure = exit;
@@ -91,6 +91,11 @@ class Shell {
     byte = unread_.front();
     unread_.remove_prefix(1);
     return Input::kByte;
+  }
+
+  std::optional<std::string> read_typed_line() {
+    const Signals held{SIGINT};  // Or one that came between two keys would end the shell.
+    return editor_->read_line(prompt());
   }
 
   std::optional<std::string> read_script_line() {
