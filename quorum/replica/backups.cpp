@@ -8,6 +8,7 @@ namespace {
 using wire::Error;
 
 constexpr size_t kMaxBackups = 4;
+constexpr std::chrono::minutes kLongestIdleTime{5};
 constexpr size_t kPieceBytes = size_t{512} << 10;
 
 }  // namespace
@@ -33,7 +34,8 @@ void Backups::start(Client& client, wire::RequestHeader request, std::string_vie
 void Backups::advance() {
   std::erase_if(backups_, [&](const auto& entry) {
     const Client* client = clients_.find(entry.first);
-    if (client == nullptr) return true;
+    if (client == nullptr || (!client->is_on_errand && context_.now >= entry.second->ends_at))
+      return true;
     const Error error = advance(entry.second, *client);
     if (error != Error::kOk) frontend_.finish_errand(entry.first, entry.second->request, error, {});
     return error != Error::kOk;
@@ -70,7 +72,9 @@ void Backups::serve(const std::shared_ptr<Backup>& backup, uint64_t offset) {
         }
         return backup->source->read(offset, kPieceBytes);
       },
-      [this, backup](const storage::Result<std::string>& bytes) {
+      [this, backup, offset](const storage::Result<std::string>& bytes) {
+        const bool has_more = bytes && offset + bytes->size() < backup->source->size();
+        backup->ends_at = has_more ? context_.now + kLongestIdleTime : context_.now;
         wire::Buffer body;
         if (bytes) {
           const auto size = static_cast<int64_t>(backup->source->size());

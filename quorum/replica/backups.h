@@ -23,6 +23,7 @@ class Backups {
     Stage stage = Stage::kQueued;
     Index snapshot = 0;
     wire::Zxid zxid = 0;
+    Time ends_at{};                                   // Unless the client asks for more.
     std::unique_ptr<storage::SnapshotSource> source;  // The background lane's.
   };
 

@@ -57,6 +57,7 @@ struct Client {
   size_t unsent_counted = 0;  // Its share of the member's total.
 
   boost::unordered_flat_map<WatchedPath*, uint32_t> watches;  // With its place in each one's list.
+  size_t watch_bytes = 0;
   size_t data_watches = 0;
   uint64_t last_event = 0;
 

@@ -2,12 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
+#include "quorum/tree/grants.h"
+
 namespace qfs::replica {
 namespace {
 
 constexpr size_t kReplyPrefix = sizeof(int32_t) + wire::ReplyHeader::kEncodedSize;
 // Past this, replies leave before the turn ends, while they are still in the processor's cache.
 constexpr size_t kSendAtBytes = size_t{128} << 10;
+constexpr size_t kWatchesRemovedPerTurn = 30'000;
 
 }  // namespace
 
@@ -91,7 +94,7 @@ void Clients::send_changes() {
   for (const tree::Change& change : tree.changes()) {
     watches_.trigger(change.type, change.path, watchers_);
     for (Client* client : watchers_) {
-      if (tree::permits(*change.acl, client->caller, wire::perm::kRead)) {
+      if (change.acl->permits(client->caller, wire::perm::kRead)) {
         send_event(*client, change.type, change.path, tree.zxid());
       }
     }
@@ -150,9 +153,16 @@ void Clients::flush() {
     }
   }
   dirty_.clear();
-  for (Client* client : closed_) by_id_.erase(ClientId{client->id});
-  if (!closed_.empty()) last_found_ = nullptr;
-  closed_.clear();
+  if (!closed_.empty()) discard_closed();
+}
+
+void Clients::discard_closed() {
+  last_found_ = nullptr;
+  size_t allowance = kWatchesRemovedPerTurn;
+  std::erase_if(closed_, [&](Client* client) {
+    return watches_.remove_some(*client, allowance) && by_id_.erase(ClientId{client->id}) != 0;
+  });
+  if (!closed_.empty()) context_.host.ask_for_turn();
 }
 
 void Clients::close(Client& client) {
@@ -174,7 +184,7 @@ void Clients::close_over_limit(Client& client, std::string_view limit) {
 
 void Clients::forget(Client& client) {
   if (of_session(client.caller.session) == &client) by_session_.erase(client.caller.session);
-  watches_.remove_all(client);
+  watches_.abandon(client);
   release_input(client);
   unsent_bytes_ -= std::exchange(client.unsent_counted, 0);
   client.out = {};

@@ -44,7 +44,7 @@ class Clients {
   void mark_dirty(Client& client);  // The next flush() sends what it has.
   void flush();
   void writable(Client& client);
-  // The object lives until flush(), so a caller up the stack may still hold it.
+  // The object lives at least until flush(), so a caller up the stack may still hold it.
   void close(Client& client);
   void close_over_limit(Client& client, std::string_view limit);
   void forget(Client& client);  // The host has closed it.
@@ -52,6 +52,7 @@ class Clients {
  private:
   void send(Client& client);
   void count_unsent(Client& client);
+  void discard_closed();
 
   Context& context_;
   Watches watches_;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "quorum/replica/reconfig.h"
+#include "quorum/tree/grants.h"
 
 namespace qfs::replica {
 namespace {
@@ -85,7 +86,7 @@ ErrandResult Errands::hand_over(const Errand& errand) {
   consensus::Node& node = context_.node;
   MemberId successor = kNobody;
   if (!wire::Reader(errand.body).read(successor)) return {errand.token, Error::kMarshallingError};
-  if (!tree::permits(*context_.tree().acl("/"), errand.caller, wire::perm::kAdmin)) {
+  if (!tree::Grants(*context_.tree().acl("/")).permits(errand.caller, wire::perm::kAdmin)) {
     return {errand.token, Error::kNoAuth};
   }
   if (successor != context_.settings.id) {
@@ -111,7 +112,7 @@ Error Errands::begin_change(MemberId asker, const Errand& errand) {
                                context_.settings.min_voters);
   if (!servers) return servers.error();
   // Nobody is dialled on the word of a caller without the right to add them.
-  if (!tree::permits(*tree.acl(tree::kConfigPath), errand.caller, wire::perm::kWrite)) {
+  if (!tree::Grants(*tree.acl(tree::kConfigPath)).permits(errand.caller, wire::perm::kWrite)) {
     return has_live_quorum(*servers, false) ? Error::kNoAuth : Error::kNewConfigNoQuorum;
   }
   peers_.expect(*servers);

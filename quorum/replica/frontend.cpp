@@ -202,7 +202,9 @@ bool Frontend::take_read(Client& client, wire::RequestHeader header, std::string
     reads_.answer(client, header, frame.substr(kBodyOffset));
     return true;
   }
-  if (!has_room(client)) return false;
+  // Between two writes it would have to be answered in their turn, however much that had cost.
+  if (!has_room(client) || (client.queued_writes > 0 && Reads::may_be_costly(header.op)))
+    return false;
   client.queue.append(frame);
   wire::Writer(client.queue).write(int64_t{context_.now.count()});
   if (is_sync) wire::Writer(client.queue).write(contact_.new_barrier());

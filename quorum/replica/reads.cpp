@@ -15,9 +15,8 @@ void Reads::answer(Client& client, wire::RequestHeader header, std::string_view 
   } else {
     const size_t start = clients_.begin_reply(client);
     const Error error = execute(client, header.op, wire::Reader(body));
-    // These two may go through much more than they send.
-    const bool is_costly =
-        header.op == Op::kGetEphemerals || (header.op == Op::kMultiRead && error != Error::kOk);
+    const bool shows_its_cost = header.op == Op::kMultiRead && error == Error::kOk;
+    const bool is_costly = may_be_costly(header.op) && !shows_its_cost;
     client.effort += is_costly ? kEffortPerTurn : client.out.size() - start;
     clients_.end_reply(client, start, header, error);
   }
@@ -25,12 +24,7 @@ void Reads::answer(Client& client, wire::RequestHeader header, std::string_view 
 }
 
 void Reads::enforce_watch_limit() {
-  const auto weight = [](const Client* client) {
-    size_t bytes = 0;
-    for (const auto& [watched, place] : client->watches) bytes += Watches::weight_of(watched->path);
-    return bytes;
-  };
-  clients_.close_over_limit(*std::ranges::max(clients_.all(), {}, weight), "watches");
+  clients_.close_over_limit(*std::ranges::max(clients_.all(), {}, &Client::watch_bytes), "watches");
 }
 
 Error Reads::execute(Client& client, Op op, wire::Reader in) {

@@ -14,6 +14,11 @@ class Reads {
 
   Reads(Context& context, Clients& clients) : context_(context), clients_(clients) {}
 
+  // These two may go through much more than they send.
+  static bool may_be_costly(wire::Op op) {
+    return op == wire::Op::kGetEphemerals || op == wire::Op::kMultiRead;
+  }
+
   void answer(Client& client, wire::RequestHeader header, std::string_view body);
 
  private:

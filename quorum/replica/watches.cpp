@@ -1,5 +1,9 @@
 #include "quorum/replica/watches.h"
 
+#include <ranges>
+
+#include "quorum/tree/hash.h"
+
 namespace qfs::replica {
 namespace {
 
@@ -14,11 +18,41 @@ WatchKinds fired_by(wire::EventType type) {
   return set_of(kData, kPersistent, kRecursive);
 }
 
+// Calls visit(length, fingerprint) for "/" and each deeper ancestor, and then for `path` itself,
+// as long as it returns true.
+template <class Visit>
+void walk_down(std::string_view path, Visit visit) {
+  uint32_t fingerprint = 0;
+  for (size_t start = 0, end = 1; visit(end, fingerprint) && end < path.size();) {
+    start = end;
+    end = std::min(path.find('/', start + 1), path.size());
+    fingerprint = tree::secret_hash(path.substr(start, end - start), fingerprint) >> 32;
+  }
+}
+
 }  // namespace
 
+// The first gets twice the share of the last, or they would all grow at the same moment.
+size_t Watches::shard_of(std::string_view path) const {
+  constexpr uint64_t kOne = uint64_t{1} << 16;
+  const uint64_t even = tree::stable_hash(path) % kOne;
+  return shards_.size() * even * (2 * kOne + even) / (3 * kOne * kOne);
+}
+
 WatchedPath* Watches::find(std::string_view path) const {
-  const auto found = paths_.find(path);
-  return found != paths_.end() ? found->second.get() : nullptr;
+  const Paths& paths = shards_[shard_of(path)];
+  const auto found = paths.find(path);
+  return found != paths.end() ? found->second.get() : nullptr;
+}
+
+void Watches::count_recursive(std::string_view path, int change) {
+  uint32_t own = 0;
+  walk_down(path, [&](size_t, uint32_t fingerprint) {
+    own = fingerprint;
+    return true;
+  });
+  if ((recursive_fingerprints_[own] += change) == 0) recursive_fingerprints_.erase(own);
+  if ((recursive_lengths_[path.size()] += change) == 0) recursive_lengths_.erase(path.size());
 }
 
 void Watches::add(Client& client, std::string_view path, WatchKind kind) {
@@ -27,7 +61,7 @@ void Watches::add(Client& client, std::string_view path, WatchKind kind) {
   if (watched == nullptr) {
     auto made = std::make_unique<WatchedPath>(WatchedPath{std::string(path)});
     watched = made.get();
-    paths_.emplace(watched->path, std::move(made));
+    shards_[shard_of(path)].emplace(watched->path, std::move(made));
   }
   const auto [place, is_new] = client.watches.try_emplace(watched, watched->watchers.size());
   if (is_new) watched->watchers.push_back({&client, 0});
@@ -36,7 +70,8 @@ void Watches::add(Client& client, std::string_view path, WatchKind kind) {
   set_kinds(*watched, watcher, watcher.kinds | set_of(kind));
   ++count_;
   bytes_ += weight_of(path);
-  if (kind == kRecursive) ++recursive_lengths_[path.size()];
+  client.watch_bytes += weight_of(path);
+  if (kind == kRecursive) count_recursive(path, 1);
 }
 
 bool Watches::has(const Client& client, std::string_view path, WatchKinds kinds) const {
@@ -53,11 +88,14 @@ void Watches::remove(Client& client, std::string_view path, WatchKinds kinds) {
   drop_if_unwatched(watched);
 }
 
-void Watches::remove_all(Client& client) {
-  for (const auto& [watched, place] : std::exchange(client.watches, {})) {
+bool Watches::remove_some(Client& client, size_t& allowance) {
+  for (auto next = client.watches.begin(); next != client.watches.end() && allowance > 0;
+       --allowance) {
+    const auto [watched, place] = *next++;
     clear_kinds(*watched, place, kEveryKind);
     drop_if_unwatched(*watched);
   }
+  return client.watches.empty();
 }
 
 void Watches::clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds) {
@@ -66,10 +104,11 @@ void Watches::clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds
   set_kinds(watched, watcher, watcher.kinds ^ cleared);
   const auto count = static_cast<size_t>(std::popcount(cleared));
   count_ -= count;
-  bytes_ -= count * weight_of(watched.path);
-  if ((cleared & set_of(kRecursive)) != 0 && --recursive_lengths_[watched.path.size()] == 0) {
-    recursive_lengths_.erase(watched.path.size());
+  if (!watcher.client->is_closed()) {
+    bytes_ -= count * weight_of(watched.path);
+    watcher.client->watch_bytes -= count * weight_of(watched.path);
   }
+  if ((cleared & set_of(kRecursive)) != 0) count_recursive(watched.path, -1);
   if (watcher.kinds != 0) return;
 
   watcher.client->watches.erase(&watched);
@@ -93,7 +132,9 @@ void Watches::set_kinds(WatchedPath& watched, WatchedPath::Watcher& watcher, Wat
 }
 
 void Watches::drop_if_unwatched(WatchedPath& watched) {
-  if (watched.watchers.empty()) paths_.erase(paths_.find(watched.path));
+  if (!watched.watchers.empty()) return;
+  Paths& paths = shards_[shard_of(watched.path)];
+  paths.erase(paths.find(watched.path));
 }
 
 void Watches::collect(WatchedPath* watched, WatchKinds kinds, std::vector<Client*>& clients) {
@@ -112,17 +153,18 @@ void Watches::trigger(wire::EventType type, std::string_view path, std::vector<C
   ++event_;
   clients.clear();
   collect(find(path), fired_by(type), clients);
-  if (type == wire::EventType::kChildrenChanged) return;
-  for (const auto& [length, count] : recursive_lengths_) {
-    if (length >= path.size()) break;
-    if (length == 1 || path[length] == '/') {
+  if (type == wire::EventType::kChildrenChanged || recursive_lengths_.empty()) return;
+  const size_t longest = recursive_lengths_.rbegin()->first;
+  walk_down(path, [&](size_t length, uint32_t fingerprint) {
+    if (length < path.size() && recursive_fingerprints_.contains(fingerprint)) {
       collect(find(path.substr(0, length)), set_of(kRecursive), clients);
     }
-  }
+    return length < longest;
+  });
 }
 
 void Watches::for_each(const std::function<void(const WatchReport&)>& visit) const {
-  for (const auto& [path, watched] : paths_) {
+  for (const auto& [path, watched] : std::views::join(shards_)) {
     for (const auto& [client, kinds] : watched->watchers) {
       for (const WatchKind kind : {kData, kChild, kPersistent, kRecursive}) {
         if ((kinds & set_of(kind)) != 0) visit({path, client->caller.session, kind});

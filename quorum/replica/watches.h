@@ -34,28 +34,36 @@ class Watches {
   void add(Client& client, std::string_view path, WatchKind kind);
   bool has(const Client& client, std::string_view path, WatchKinds kinds) const;
   void remove(Client& client, std::string_view path, WatchKinds kinds);
-  void remove_all(Client& client);
+  // For a closed client. Its watches leave bytes() at once, but millions are too many to remove in
+  // one turn. remove_some() is true once none is left.
+  void abandon(Client& client) { bytes_ -= std::exchange(client.watch_bytes, 0); }
+  bool remove_some(Client& client, size_t& allowance);
 
   // Fills `clients` with those to be told, each once, and uses up their one-shot watches.
   void trigger(wire::EventType type, std::string_view path, std::vector<Client*>& clients);
 
   size_t size() const { return count_; }
-  static size_t weight_of(std::string_view path) { return path.size() + 100; }
   size_t bytes() const { return bytes_; }
   const WatchSummary& summary() const { return summary_; }
   void for_each(const std::function<void(const WatchReport&)>& visit) const;
 
  private:
+  using Paths = boost::unordered_flat_map<std::string_view, std::unique_ptr<WatchedPath>>;
+
+  static size_t weight_of(std::string_view path) { return path.size() + 100; }
+  size_t shard_of(std::string_view path) const;
   WatchedPath* find(std::string_view path) const;
+  void count_recursive(std::string_view path, int change);
   void collect(WatchedPath* watched, WatchKinds kinds, std::vector<Client*>& clients);
   void clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds);
   void set_kinds(WatchedPath& watched, WatchedPath::Watcher& watcher, WatchKinds kinds);
   void drop_if_unwatched(WatchedPath& watched);
 
-  boost::unordered_flat_map<std::string_view, std::unique_ptr<WatchedPath>> paths_;
-  // How many recursive watches there are on paths of each length. Only ancestors of those lengths
-  // are looked up, so a deep path costs no more than a shallow one.
-  std::map<size_t, size_t> recursive_lengths_;
+  std::array<Paths, 64> shards_;  // So that growing one takes no noticeable pause.
+  // How many recursive watches there are, by their path's length and by its fingerprint. One pass
+  // over a path gives the fingerprints of all its ancestors, and only those found are looked up.
+  std::map<size_t, int64_t> recursive_lengths_;
+  boost::unordered_flat_map<uint32_t, int64_t> recursive_fingerprints_;
   size_t count_ = 0;
   size_t bytes_ = 0;
   WatchSummary summary_;  // Kept as it goes, since anyone may ask for it at any rate.

@@ -1,12 +1,10 @@
 #include "quorum/tree/access.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <set>
 #include <tuple>
 
-#include "protocol/wire/text.h"
+#include "quorum/tree/network.h"
 
 namespace qfs::tree {
 namespace {
@@ -14,58 +12,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kNone = std::string_view::npos;
-
-struct Network {
-  std::array<uint8_t, 16> address{};
-  unsigned size = 0;  // 32 or 128 bits.
-  unsigned prefix = 0;
-
-  bool contains(const Network& host) const {
-    const unsigned whole = prefix / 8;
-    const unsigned rest = prefix % 8;
-    return size == host.size && std::memcmp(address.data(), host.address.data(), whole) == 0 &&
-           (rest == 0 || (address[whole] ^ host.address[whole]) >> (8 - rest) == 0);
-  }
-};
-
-// Unlike inet_pton, ZooKeeper takes leading zeros.
-bool parse_ipv4(std::string_view text, uint8_t* address) {
-  for (int i = 0; i < 4; ++i) {
-    const size_t dot = text.find('.');
-    const auto part = wire::parse_number<uint8_t>(text.substr(0, dot));
-    if (!part || (dot == kNone) != (i == 3)) return false;
-    address[i] = *part;
-    text.remove_prefix(dot + 1);
-  }
-  return true;
-}
-
-bool parse_ipv6(std::string_view text, uint8_t* address) {
-  return text.find_first_of(".\0"sv) == kNone &&
-         inet_pton(AF_INET6, std::string(text).c_str(), address) == 1;
-}
-
-std::optional<Network> parse_network(std::string_view text) {
-  const size_t slash = text.find('/');
-  const std::string_view host = text.substr(0, slash);
-  const bool is_ipv6 = host.find(':') != kNone;
-  Network network;
-  if (!(is_ipv6 ? parse_ipv6 : parse_ipv4)(host, network.address.data())) return std::nullopt;
-  network.size = is_ipv6 ? 128 : 32;
-  const auto prefix =
-      slash == kNone ? network.size : wire::parse_number<unsigned>(text.substr(slash + 1));
-  if (!prefix || *prefix > network.size) return std::nullopt;
-  network.prefix = *prefix;
-  return network;
-}
-
-bool matches(const wire::Acl& entry, const wire::Identity& identity) {
-  if (entry.scheme != identity.scheme) return false;
-  if (entry.scheme != "ip"sv) return entry.id == identity.id;
-  const auto network = parse_network(entry.id);
-  const auto host = parse_network(std::string_view(identity.id).substr(0, identity.id.find('%')));
-  return network && host && network->contains(*host);
-}
 
 bool is_valid_digest(std::string_view id) {
   return std::ranges::count(id.substr(0, id.find_last_not_of(':') + 1), ':') == 1;
@@ -117,24 +63,12 @@ bool is_authenticated(const wire::Identity& identity) {
 
 }  // namespace
 
-bool permits(const wire::AclList& acl, const Caller& caller, int32_t perms) {
-  if (caller.rules.skip_acl) return true;
-  for (const wire::Acl& entry : acl) {
-    if ((entry.perms & perms) == 0) continue;
-    if (entry.scheme == "world"sv && entry.id == "anyone"sv) return true;
-    for (const wire::Identity& identity : caller.identities) {
-      if (matches(entry, identity)) return true;
-    }
-  }
-  return std::ranges::any_of(caller.identities,
-                             [](const auto& identity) { return identity.scheme == "super"sv; });
-}
-
-std::optional<wire::AclList> normalize_acl(const wire::AclList& given, const Caller& caller) {
+std::optional<wire::AclList> normalize_acl(const wire::AclList& given, const Caller& caller,
+                                           size_t& expanded_bytes) {
   if (given.empty()) return std::nullopt;
   wire::AclList stored;
   std::set<std::tuple<int32_t, std::string_view, std::string_view>> seen;
-  size_t expanded_bytes = 0;
+  const size_t limit = std::min(expanded_bytes + kMaxAuthBytesPerAcl, kMaxAuthBytesPerRequest);
   for (const wire::Acl& entry : given) {
     if (!seen.emplace(entry.perms, entry.scheme, entry.id).second) continue;
     if (entry.scheme != "auth"sv) {
@@ -148,7 +82,7 @@ std::optional<wire::AclList> normalize_acl(const wire::AclList& given, const Cal
       stored.push_back({entry.perms, identity.scheme, identity.id});
       expanded_bytes += 3 * sizeof(int32_t) + identity.scheme.size() + identity.id.size();
     }
-    if (stored.size() == before || expanded_bytes > kMaxAuthExpansionBytes) return std::nullopt;
+    if (stored.size() == before || expanded_bytes > limit) return std::nullopt;
   }
   return stored;
 }

@@ -17,12 +17,11 @@ AclId AclTable::intern(const wire::AclList& list) {
   const AclId id = acls_.add();
   StoredAcl& stored = acls_[id];
   stored.hash = stable_hash(encoded.view());
-  stored.always_valid = normalize_acl(list, Caller()) == list;
+  size_t expanded_bytes = 0;
+  stored.always_valid = normalize_acl(list, Caller(), expanded_bytes) == list;
   stored.list = list;
   stored.encoded = encoded.view();
-  for (const wire::Acl& entry : list) {
-    if (entry.scheme == "world" && entry.id == "anyone") stored.world_perms |= entry.perms;
-  }
+  stored.grants = Grants(stored.list);
   index_.insert(secret_hash(stored.encoded), id);
   maybe_unused_.push_back(id);
   return id;
@@ -30,8 +29,13 @@ AclId AclTable::intern(const wire::AclList& list) {
 
 AclId AclTable::resolve(std::string_view encoded, const Caller& caller) {
   if (const AclId id = find(encoded); id != 0 && acls_[id].always_valid) return id;
-  const auto list = normalize_acl(wire::Reader(encoded).take<wire::AclList>(), caller);
-  return list ? intern(*list) : 0;
+  if (const auto known = expanded_.find(encoded); known != expanded_.end()) return known->second;
+  const size_t before = expanded_bytes_;
+  const auto list =
+      normalize_acl(wire::Reader(encoded).take<wire::AclList>(), caller, expanded_bytes_);
+  const AclId id = list ? intern(*list) : 0;
+  if (expanded_bytes_ != before) expanded_.emplace(encoded, id);
+  return id;
 }
 
 void AclTable::drop_unused() {

@@ -46,9 +46,20 @@ NodeId Nodes::next_in_walk(NodeId id) const {
 std::vector<NodeId> Nodes::ephemerals(wire::SessionId owner) const {
   std::vector<NodeId> ids;
   if (const auto owned = by_owner_.find(owner); owned != by_owner_.end()) {
-    for (const Extra& extra : owned->second) ids.push_back(extra.node);
+    for (const Extra& extra : owned->second.ephemerals) ids.push_back(extra.node);
   }
   return ids;
+}
+
+size_t Nodes::ephemeral_bytes(wire::SessionId owner) const {
+  const auto owned = by_owner_.find(owner);
+  return owned == by_owner_.end() ? 0 : owned->second.bytes;
+}
+
+void Nodes::sort_as_on_every_member(std::vector<NodeId>& ids) const {
+  std::ranges::sort(ids, {}, [&](NodeId id) {
+    return std::tuple(records_[id]->czxid, extra_of(parent(id)).path_hash, name(id));
+  });
 }
 
 std::vector<NodeId> Nodes::lapsed(int64_t time_ms, size_t limit) const {
@@ -173,7 +184,9 @@ NodeId Nodes::insert(NodeId parent, const Node& node) {
     extra.lifetime = node.lifetime;
     tally(extra, Tally::kIn);
     if (node.lifetime.kind == Kind::kEphemeral) {
-      by_owner_[node.lifetime.value].push_back(extra);
+      Owned& owned = by_owner_[node.lifetime.value];
+      owned.ephemerals.push_back(extra);
+      owned.bytes += kBytesPerEphemeral + extra.path_size;
       ++ephemeral_count_;
     }
   }
@@ -189,9 +202,10 @@ void Nodes::erase(NodeId id) {
     Extra& extra = extras_[record->extra];
     tally(extra, Tally::kOut);
     if (extra.lifetime.kind == Kind::kEphemeral) {
-      const auto owned = by_owner_.find(extra.lifetime.value);
-      owned->second.erase(owned->second.iterator_to(extra));
-      if (owned->second.empty()) by_owner_.erase(owned);
+      Owned& owned = by_owner_.at(extra.lifetime.value);
+      owned.ephemerals.erase(owned.ephemerals.iterator_to(extra));
+      owned.bytes -= kBytesPerEphemeral + extra.path_size;
+      if (owned.ephemerals.empty()) by_owner_.erase(extra.lifetime.value);
       --ephemeral_count_;
     }
     extras_.remove(record->extra);
@@ -278,6 +292,7 @@ Nodes::Extra& Nodes::make_extra(NodeId id) {
   extra.node = id;
   extra.up = extra_above(record);
   extra.path_hash = stable_hash(record.name(), extra.up != nullptr ? extra.up->path_hash : 0);
+  if (extra.up != nullptr) extra.path_size = extra.up->path_size + 1 + record.name_size;
   extra.history.pzxid = record.czxid;
   return extra;
 }

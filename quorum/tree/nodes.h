@@ -38,6 +38,7 @@ class Nodes {
   NodeId next_sibling(NodeId id) const;
   NodeId next_in_walk(NodeId id) const;  // From the root: every node, depth first.
   std::vector<NodeId> ephemerals(wire::SessionId owner) const;
+  void sort_as_on_every_member(std::vector<NodeId>& ids) const;  // Not the root.
   std::vector<NodeId> lapsed(int64_t time_ms, size_t limit) const;
   NodeId end() const { return records_.end(); }
   bool exists(NodeId id) const { return records_[id] != nullptr; }
@@ -60,6 +61,7 @@ class Nodes {
 
   size_t size() const { return records_.size(); }
   size_t ephemeral_count() const { return ephemeral_count_; }
+  size_t ephemeral_bytes(wire::SessionId owner) const;  // As the limit counts them.
   size_t name_bytes() const { return name_bytes_; }
   uint64_t digest() const { return digest_; }
 
@@ -130,7 +132,13 @@ class Nodes {
     uint32_t children = 0;
     int32_t aversion = 0;
     uint32_t label = 0;
+    uint32_t path_size = 0;       // 0 for the root.
     mutable bool listed = false;  // May be in child_lists_.
+  };
+
+  struct Owned {
+    boost::intrusive::list<Extra> ephemerals;
+    size_t bytes = 0;
   };
 
   const Extra& extra_of(NodeId id) const {
@@ -159,7 +167,7 @@ class Nodes {
   Slots<Extra> extras_;
   IdIndex by_name_;
   AclTable acls_;
-  boost::unordered_map<wire::SessionId, boost::intrusive::list<Extra>> by_owner_;
+  boost::unordered_map<wire::SessionId, Owned> by_owner_;
   std::set<std::pair<int64_t, NodeId>> by_lapse_time_;
   mutable ChildLists child_lists_;
   Observer* observer_ = nullptr;

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::string_view kLimitsName = "zookeeper_limits";
 constexpr std::string_view kStatsName = "zookeeper_stats";
+constexpr size_t kMaxLimitsBytes = 256;  // Twice the longest that means anything.
 
 // The value of `key` in text such as `count=5,bytes=-1=;byteHardLimit=-1;countHardLimit=9`.
 // Negative if it is not set.
@@ -44,7 +45,7 @@ bool Quotas::check(std::string_view path, Usage change, bool enforce) {
   std::string_view subject_path;
   Usage usage;
   for_each_over(path, [&](NodeId quota, NodeId subject, std::string_view where) {
-    limits = nodes_.data(nodes_.child(quota, kLimitsName)).value_or("");
+    limits = nodes_.data(nodes_.child(quota, kLimitsName)).value_or("").substr(0, kMaxLimitsBytes);
     subject_path = where;
     usage = subject != 0 ? nodes_.usage(subject) : Usage();
   });
@@ -63,6 +64,15 @@ bool Quotas::check(std::string_view path, Usage change, bool enforce) {
   };
   return allows(usage.count, change.count, "count=", "countHardLimit=") &&
          allows(usage.bytes, change.bytes, "bytes=", "byteHardLimit=");
+}
+
+bool Quotas::allow_ephemeral(wire::SessionId owner, std::string_view path) {
+  const size_t bytes = nodes_.ephemeral_bytes(owner) + kBytesPerEphemeral + path.size();
+  if (bytes <= kMaxEphemeralBytesPerSession) return true;
+  warning_ = "a session has reached the limit on its ephemerals: " +
+             std::to_string(kMaxEphemeralBytesPerSession >> 20) +
+             " MiB, each counted as its path and " + std::to_string(kBytesPerEphemeral) + " bytes";
+  return false;
 }
 
 void Quotas::record_usage(std::string_view path) {

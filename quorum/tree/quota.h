@@ -26,13 +26,16 @@ class Quotas {
   }
   void record_all();
 
-  std::string take_warning() { return std::exchange(warning_, {}); }
+  // Whether the session has room for an ephemeral at `path`.
+  bool allow_ephemeral(wire::SessionId owner, std::string_view path);
 
- private:
   bool any() {
     if (root_ == 0) root_ = nodes_.find(kQuotaPath);  // It cannot be deleted.
     return nodes_.first_child(root_) != 0;
   }
+  std::string take_warning() { return std::exchange(warning_, {}); }
+
+ private:
   template <class Visit>
   void for_each_over(std::string_view path, Visit visit) const;
   bool check(std::string_view path, Usage change, bool enforce);

@@ -53,7 +53,10 @@ const Session* Tree::resume_session(wire::SessionId id, const PasswordHash& hash
 
 void Tree::close_session(wire::SessionId id) {
   parts_->begin_change();
-  for (const NodeId node : parts_->nodes.ephemerals(id)) parts_->writes.remove_unchecked(node);
+  std::vector<NodeId> owned = parts_->nodes.ephemerals(id);
+  // The usage that quotas record depends on the order, if one of their own nodes is among these.
+  if (parts_->writes.quotas().any()) parts_->nodes.sort_as_on_every_member(owned);
+  for (const NodeId node : owned) parts_->writes.remove_unchecked(node);
   parts_->sessions.remove(id);
 }
 

@@ -21,8 +21,12 @@ namespace qfs::tree {
 inline constexpr std::string_view kConfigPath = "/zookeeper/config";
 
 // Limits on what a small request can grow into.
-inline constexpr size_t kMaxAuthExpansionBytes = size_t{1} << 20;  // Past it: kInvalidAcl.
-inline constexpr size_t kMaxMultiReadBytes = size_t{64} << 20;     // Past it: kBadArguments.
+inline constexpr size_t kMaxAuthBytesPerAcl = size_t{16} << 10;     // Past it: kInvalidAcl.
+inline constexpr size_t kMaxAuthBytesPerRequest = size_t{1} << 20;  // Of its distinct ACLs.
+inline constexpr size_t kMaxMultiReadBytes = size_t{64} << 20;      // Past it: kBadArguments.
+// A session ends in one step, which holds up all else. Past it: kQuotaExceeded.
+inline constexpr size_t kMaxEphemeralBytesPerSession = size_t{128} << 20;
+inline constexpr size_t kBytesPerEphemeral = 64;  // Besides its path.
 
 // The settings that change an outcome. They travel in the log with each caller.
 struct Rules {
@@ -56,15 +60,14 @@ struct Session {
   PasswordHash password_hash{};
 };
 
+class Grants;
+
 // Something that may fire a watch. Valid until the tree next changes.
 struct Change {
   wire::EventType type;
   std::string_view path;
-  const wire::AclList* acl;  // A watcher needs READ on this to be told.
+  const Grants* acl;  // A watcher needs READ on this to be told.
 };
-
-// Whether `acl` grants the caller any of the bits in `perms`.
-bool permits(const wire::AclList& acl, const Caller& caller, int32_t perms);
 
 struct State;
 

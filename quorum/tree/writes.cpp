@@ -134,6 +134,9 @@ Error Writes::create(const Caller& caller, const Operation& operation, wire::Buf
   if (nodes_.lifetime(parent).kind == Kind::kEphemeral) return Error::kNoChildrenForEphemerals;
   const Usage usage{1, static_cast<int64_t>(size_of(operation.data))};
   if (!quotas_.allow(path, usage, caller.rules.enforce_quota)) return Error::kQuotaExceeded;
+  if (lifetime->kind == Kind::kEphemeral && !quotas_.allow_ephemeral(caller.session, path)) {
+    return Error::kQuotaExceeded;
+  }
 
   const NodeId id =
       journal_.create(parent, new_node(name, operation.data, acl, zxid_, time_ms_, *lifetime));
@@ -238,8 +241,8 @@ void Writes::erase(NodeId id, std::string_view path) {
 
 void Writes::announce(EventType type, NodeId id, std::string_view path) {
   if (!changes_.wanted()) return;
-  changes_.add(type, path, nodes_.acl(id).list);
-  if (type != EventType::kDataChanged) changes_.add_parent(nodes_.acl(nodes_.parent(id)).list);
+  changes_.add(type, path, nodes_.acl(id).grants);
+  if (type != EventType::kDataChanged) changes_.add_parent(nodes_.acl(nodes_.parent(id)).grants);
 }
 
 }  // namespace qfs::tree

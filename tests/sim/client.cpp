@@ -41,7 +41,10 @@ void Client::check_against(const tree::Tree& newest) const {
 }
 
 void Client::connected(bool is_new_session) {
-  if (is_new_session) holds_lock_ = false;
+  if (is_new_session) {
+    holds_lock_ = false;
+    watched_queue_size_.reset();
+  }
   if (is_new_session || watches_persist_) watched_ = {};
   restore_watches();
   if (!is_set_up_) set_up();
@@ -54,7 +57,8 @@ void Client::restore_watches() {
     if (watched_[key]) request.data.push_back(kRegisters[key]);
     if (watches_persist_) ask(Op::kAddWatch, {}, wire::AddWatchRequest{kRegisters[key]});
   }
-  if (!request.data.empty()) ask(Op::kSetWatches, {}, request);
+  if (watched_queue_size_) request.child.push_back(kQueue);
+  if (!request.data.empty() || !request.child.empty()) ask(Op::kSetWatches, {}, request);
 }
 
 void Client::set_up() {
@@ -73,6 +77,11 @@ void Client::replied(Zxid zxid) {
 
 void Client::notified(Zxid zxid, const wire::WatchEvent& event) {
   stage_.trace("c{} hears of a change to {} at zxid {:x}", number_, event.path, zxid);
+  if (event.path == kQueue) {
+    ++stage_.tally["child watch fired"];
+    return stage_.require(std::exchange(watched_queue_size_, std::nullopt).has_value(),
+                          "c{} got a child event without a watch", number_);
+  }
   const size_t key = number_in(event.path.substr(2));
   std::optional<int32_t>& version = watched_.at(key);
   if (!version)
@@ -209,7 +218,9 @@ void Client::stir() {
   Random& random = stage_.random;
   const std::string parent = fmt::format("{}/{}", kScratch, random.below(2));
   const std::string child = parent + "/child";
-  switch (random.below(7)) {
+  switch (random.below(9)) {
+    case 7: return set_quota();
+    case 8: return list_queue();
     case 0: return ask(Op::kCreateContainer, {}, creation(parent, CreateMode::kContainer));
     case 1: return ask(Op::kCreateTtl, {}, creation(parent, CreateMode::kTtl), int64_t{500});
     case 2: return ask(Op::kCreate2, {}, creation(child));
@@ -224,6 +235,24 @@ void Client::stir() {
       return ask(Op::kCreate, {}, creation(path, CreateMode::kEphemeral));
     }
   }
+}
+
+void Client::set_quota() {
+  const std::string quota = fmt::format("/zookeeper/quota{}", kScratch);
+  ask(Op::kCreate, {}, creation(quota));
+  ask(Op::kCreate, {}, creation(quota + "/zookeeper_stats"));
+  ask(Op::kCreate, {}, creation(quota + "/zookeeper_limits", CreateMode::kEphemeral));
+}
+
+void Client::list_queue() {
+  const auto handler = [this](const ReplyHeader& reply, Reader& in) {
+    stage_.require(reply.error == Error::kOk, "{} is gone", kQueue);
+    const size_t size = in.take<std::vector<std::string_view>>().size();
+    stage_.require(size == watched_queue_size_.value_or(size),
+                   "c{} saw the queue grow before its watch fired", number_);
+    watched_queue_size_ = size;
+  };
+  ask(Op::kGetChildren, handler, wire::PathAndWatch{kQueue, true});
 }
 
 void Client::back_up() {

@@ -36,6 +36,8 @@ class Client final : public Session {
   void set_and_enqueue(size_t key, bool is_doomed);
   void lock_or_unlock();
   void stir();
+  void set_quota();
+  void list_queue();
   void back_up();
   void finish();
   std::string value_of(uint64_t number);
@@ -52,6 +54,7 @@ class Client final : public Session {
   std::array<int32_t, kRegisters.size()> last_versions_{};
   // With a watch set and no event, the client may take the register to be at this version still.
   std::array<std::optional<int32_t>, kRegisters.size()> watched_;
+  std::optional<size_t> watched_queue_size_;
 };
 
 }  // namespace qfs::sim

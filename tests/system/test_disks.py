@@ -1,6 +1,5 @@
 """Real files that are torn, damaged, wiped, stalled or out of room. See docs/disk-format.md."""
 
-import contextlib
 import re
 import select
 import subprocess
@@ -8,8 +7,8 @@ import time
 
 import pytest
 
-from harness import ZOOKEEPER, Process, binary, records, wait_until
-from harness.damage import flip, overwrite
+from harness import ZOOKEEPER, binary, records, wait_until
+from harness.damage import flip, overwrite, stalled_disk
 from harness.load import Workers, WriteLoad
 from harness.trees import agreed_tree, assert_same_tree, read_tree
 
@@ -136,18 +135,6 @@ def test_a_harmed_member_does_not_help_a_stale_one_to_lose_writes(ensemble, harm
     with pytest.raises(AssertionError, match="waited"):
         wait_until(lambda: victim.mode() or stale.mode(), timeout=3)
     assert "/node-299-" in agreed_tree(ensemble.start())
-
-
-@contextlib.contextmanager
-def stalled_disk(member, log_path):
-    """Each write that the member begins is held up until the block ends."""
-    strace = Process(["strace", "-f", "-p", member.pid, "-e", "trace=pwrite64",
-                      "-e", "inject=pwrite64:delay_enter=3600s"], log_path)
-    try:
-        wait_until(lambda: "attached" in strace.log(), "strace to attach")
-        yield
-    finally:
-        strace.kill()
 
 
 def test_a_stalled_disk_holds_up_writes_and_no_read(standalone, tmp_path):

@@ -7,16 +7,19 @@ import re
 import resource
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from harness import DEADLINE, WireClient, binary, records, wait_until
+from harness.damage import stalled_disk
 from harness.records import Err
 
 MIB = 1 << 20
 LARGEST_REQUEST = MIB - 1
 MEMORY_CAP = 256 * MIB
+BACKUP = 7003
 
 
 @pytest.fixture(params=[0, 2], ids=["one loop", "socket threads"])
@@ -195,6 +198,88 @@ def test_the_number_of_identities(make_server):
     client = make_server({"limit.identitiesPerClient": 4}).wire()
     assert [client.call(records.auth("digest", b"%d:x" % number)).err for number in range(4)] == [
         0, 0, 0, Err.AUTH_FAILED]
+
+
+def test_the_size_of_an_identity(make_server):
+    client = make_server().wire()
+    assert [client.call(records.auth("digest", b"u" * size + b":x")).err
+            for size in (4000, 4100)] == [0, Err.AUTH_FAILED]
+
+
+@pytest.mark.parametrize("limit, request_", [
+    ("limit.queuedRequestsPerClient", records.set_data("/", b"")),
+    ("limit.queuedWriteBytes", records.set_data("/", bytes(10_000))),
+    ("limit.queuedBytesPerClient", records.exists("/" + "n" * 10_000))])
+def test_requests_past_a_full_queue_are_left_unread(make_server, tmp_path, limit, request_):
+    """Behind a write that is stuck. Each default is reached within the memory cap."""
+    member = make_server()
+    client = member.wire()
+    expected = {"limit.queuedRequestsPerClient": 4096, "limit.queuedWriteBytes": 16 * MIB / 10_000,
+                "limit.queuedBytesPerClient": 4 * MIB / 10_000}[limit]
+    count = round(expected * 2)
+
+    def outstanding():
+        return int(member.srvr()["Outstanding"])
+
+    with ThreadPoolExecutor() as pool:
+        with stalled_disk(member, tmp_path / "strace.log"):
+            sending = pool.submit(client.send, records.create("/first"), *[request_] * count)
+            wait_until(lambda: outstanding() >= 0.98 * expected)
+            assert max(outstanding() for _ in range(20)) <= 1.02 * expected
+        assert {client.receive().err for _ in range(count + 1)} <= {Err.OK, Err.NO_NODE}
+        sending.result()
+
+
+def test_a_long_acl_is_not_read_through_for_each_part_of_a_multi(make_server):
+    """That would take minutes, as in the next tests."""
+    client = make_server().wire()
+    others = [(31, "ip", f"10.0.{n >> 8}.{n & 255}") for n in range(40_000)]
+    client.ok(records.create("/a", acl=[*others, (31, "ip", "127.0.0.0/8")]))
+    assert len(client.ok(records.multi(*[records.check("/a")] * 50_000))) == 50_000
+
+
+def test_a_long_quota_is_not_read_through_for_each_part_of_a_multi(make_server):
+    client = make_server().wire()
+    client.all_ok([records.create("/q"), records.create("/zookeeper/quota/q"),
+                   records.create("/zookeeper/quota/q/zookeeper_limits", b"c" * 1_000_000)])
+    client.ok(records.multi(*[records.create(f"/q/{n}") for n in range(18_000)]))
+    client.ok(records.exists("/q/17999"))
+
+
+def test_auth_cannot_swell_a_small_multi(make_server):
+    member = make_server()
+    client = member.wire()
+    for number in range(4):
+        client.ok(records.auth("digest", b"%d" % number * 4000 + b":x"))
+    client.call(records.multi(*[records.create(f"/{n}", acl=[(31 + 32 * n, "auth", "")])
+                                for n in range(20_000)]))
+    assert client.call(records.exists("/0")).err == Err.NO_NODE
+
+
+def test_others_are_served_while_a_closed_clients_watches_are_removed(make_server):
+    member = make_server()
+    greedy, other = member.wire(), member.wire()
+    for batch in range(5):
+        greedy.ok(records.set_watches(0, exist=[f"/{batch}-{n}" for n in range(50_000)]))
+    other.call(records.exists("/4-49999", True))
+    greedy.disconnect()
+    other.all_ok(records.create(f"/4-{n}") for n in range(49_000, 50_000))
+    assert other.next_event().path == "/4-49999"
+    wait_until(lambda: member.mntr()["zk_watch_count"] == "0")
+
+
+def test_the_number_of_backups_under_way(make_server):
+    member = make_server()
+    member.wire().ok(records.create("/large", random.Random(1).randbytes(700_000)))
+
+    def ask_for_piece(client, offset):
+        client.send_frame(records.int32(1) + records.int32(BACKUP) + records.int64(offset))
+        return records.Reader(client.read_frame()).unpack(">iqi")[2]
+
+    clients = [member.wire() for _ in range(5)]
+    assert [ask_for_piece(client, 0) for client in clients] == [0, 0, 0, 0, Err.THROTTLED]
+    assert ask_for_piece(clients[0], MIB // 2) == 0
+    assert ask_for_piece(clients[4], 0) == 0
 
 
 @pytest.mark.parametrize("reads_replies", [True, False], ids=["reading", "never reading"])

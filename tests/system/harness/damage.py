@@ -1,4 +1,9 @@
-"""Harm done to files in place."""
+"""Harm done to files and disks."""
+
+import contextlib
+
+from .process import Process
+from .waiting import wait_until
 
 
 def overwrite(path, offset, data):
@@ -10,3 +15,15 @@ def overwrite(path, offset, data):
 def flip(path, offset):
     overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
     return path
+
+
+@contextlib.contextmanager
+def stalled_disk(member, log_path):
+    """Each write that the member begins is held up until the block ends."""
+    strace = Process(["strace", "-f", "-p", member.pid, "-e", "trace=pwrite64",
+                      "-e", "inject=pwrite64:delay_enter=3600s"], log_path)
+    try:
+        wait_until(lambda: "attached" in strace.log(), "strace to attach")
+        yield
+    finally:
+        strace.kill()

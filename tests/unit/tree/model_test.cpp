@@ -7,6 +7,7 @@
 #include <random>
 
 #include "protocol/wire/path.h"
+#include "quorum/tree/grants.h"
 #include "tests/unit/tree/requests.h"
 
 namespace qfs::tree::testing {
@@ -17,7 +18,8 @@ using wire::EventType;
 using wire::Op;
 
 constexpr int64_t kTtlMs = 20;
-using Events = std::vector<std::tuple<EventType, std::string, wire::AclList>>;
+using Events =
+    std::vector<std::tuple<EventType, std::string, int32_t>>;  // With the world's rights.
 
 struct Step {
   Op op;
@@ -65,8 +67,8 @@ struct Model {
     parent.stat.cversion += 1;
     parent.stat.pzxid = zxid;
     events.emplace_back(change > 0 ? EventType::kCreated : EventType::kDeleted, path,
-                        nodes.at(path).acl);
-    events.emplace_back(EventType::kChildrenChanged, parent_path, parent.acl);
+                        nodes.at(path).acl[0].perms);
+    events.emplace_back(EventType::kChildrenChanged, parent_path, parent.acl[0].perms);
   }
 
   void remove(const std::string& path, Events& events) {
@@ -118,7 +120,7 @@ struct Model {
       node.stat.mzxid = zxid;
       node.stat.mtime = now;
       node.stat.data_length = static_cast<int32_t>(step.data.value_or("").size());
-      events.emplace_back(EventType::kDataChanged, step.path, node.acl);
+      events.emplace_back(EventType::kDataChanged, step.path, node.acl[0].perms);
     }
     reply += encode(node.stat);
     return Error::kOk;
@@ -244,7 +246,11 @@ class TreeModel : public ::testing::TestWithParam<int> {
       ASSERT_EQ(tree.write(caller, request.op, request.body, model_.now, &reply), error);
       ASSERT_EQ(reply.view(), expected);
       Events fired;
-      for (const Change& one : tree.changes()) fired.emplace_back(one.type, one.path, *one.acl);
+      for (const Change& one : tree.changes()) {
+        int32_t perms = 0;
+        for (const int32_t bit : {1, 2, 4, 8, 16}) perms |= one.acl->permits({}, bit) ? bit : 0;
+        fired.emplace_back(one.type, one.path, perms);
+      }
       ASSERT_EQ(fired, events);
     });
   }

@@ -157,7 +157,7 @@ TEST_F(TreeRules, ValidatesAclIds) {
 
 TEST_F(TreeRules, MatchesAddressesByPrefix) {
   const auto lets_in = [](const char* network, const char* host) {
-    return permits({{1, "ip", network}}, {.identities = {{"ip", host}}}, 1);
+    return Grants({{1, "ip", network}}).permits({.identities = {{"ip", host}}}, 1);
   };
   EXPECT_TRUE(lets_in("10.1.2.128/25", "10.1.2.255"));
   EXPECT_FALSE(lets_in("10.1.2.128/25", "10.1.2.127"));
@@ -177,13 +177,74 @@ TEST_F(TreeRules, ExpandsAuthAndHidesHashes) {
   EXPECT_FALSE(tree_.hides_nothing_from(stranger));
   EXPECT_TRUE(tree_.hides_nothing_from({.identities = {{"super", ""}}}));
 
-  caller_.identities.push_back({"digest", std::string(kMaxAuthExpansionBytes, 'u') + ":h"});
+  caller_.identities.push_back({"digest", std::string(kMaxAuthBytesPerAcl, 'u') + ":h"});
   EXPECT_FALSE(stores("auth", ""));
   caller_ = stranger;
   ASSERT_EQ(read(Op::kGetAcl, "/a"), kOk);
   EXPECT_EQ(wire::Reader(reply_.view()).take<AclList>()[0].id, "u:x");
   given({erase("/a")});
   EXPECT_TRUE(tree_.hides_nothing_from(stranger));
+}
+
+TEST_F(TreeRules, CountsEachDistinctAuthOfARequestOnce) {
+  caller_.identities = {{"digest", std::string(4000, 'u') + ":h"}};
+  std::vector<Request> same;
+  std::vector<Request> distinct;
+  for (int32_t part = 0; part < 300; ++part) {
+    same.push_back(create("/same-", "", 2, {{31, "auth", ""}}));
+    distinct.push_back(create("/distinct-", "", 2, {{31 + 32 * part, "auth", ""}}));
+  }
+  const size_t before = tree_.totals().nodes;
+  given({multi(distinct)});
+  EXPECT_EQ(tree_.totals().nodes, before);
+  given({multi(same), distinct.back()});
+  EXPECT_EQ(tree_.totals().nodes, before + 301);
+  caller_.identities = {{"digest", "other:h"}};
+  given({create("/other", "", 0, {{31, "auth", ""}})});
+  EXPECT_EQ(*tree_.acl("/other"), (AclList{{31, "digest", "other:h"}}));
+}
+
+TEST(Grants, AreTheUnionOfWhatEachEntryGives) {
+  const std::vector<wire::Identity> ids{
+      {"ip", "10.1.2.3"},   {"ip", "10.1.2.4"},  {"ip", "10.129.0.1"}, {"ip", "::1"},
+      {"digest", "a:b"},    {"sasl", "a:b"},     {"digest", "c:d"},    {"ip", "10.1.2.0/30"},
+      {"ip", "10.0.0.9/9"}, {"ip", "0.0.0.0/0"}, {"ip", "::/127"},     {"ip", "::/0"}};
+  std::seed_seq seed{1};
+  std::mt19937 random(seed);
+  for (int round = 0; round < 2000; ++round) {
+    const Caller caller{.identities = {ids[random() % 4], ids[4 + random() % 3]}};
+    const int32_t wanted = 1 << random() % 5;
+    AclList acl;
+    bool by_some_entry = false;
+    for (auto left = random() % 8; left > 0; --left) {
+      const auto& [scheme, id] = ids[random() % ids.size()];
+      acl.push_back({static_cast<int32_t>(random() % 32), scheme, id});
+      by_some_entry = Grants({acl.back()}).permits(caller, wanted) || by_some_entry;
+    }
+    ASSERT_EQ(Grants(acl).permits(caller, wanted), by_some_entry) << format_acl(acl);
+  }
+}
+
+TEST_F(TreeRules, LimitsTheEphemeralsOfOneSession) {
+  const std::string parent = '/' + std::string((1 << 20) - kBytesPerEphemeral - 12, 'p');
+  given({create(parent)});
+  given(std::vector(kMaxEphemeralBytesPerSession >> 20, create(parent + '/', "", 3)));
+  tree_ = load(snapshot_of(tree_)).value();
+  expect({{create("/one-more", "", 1), kQuotaExceeded},
+          {create("/persistent"), kOk},
+          {erase(parent + "/0000000000"), kOk},
+          {create("/one-more", "", 1), kOk}});
+  EXPECT_NE(tree_.take_quota_warning().find("limit on its ephemerals"), std::string::npos);
+}
+
+TEST_F(TreeRules, ASessionWithAnEphemeralQuotaEndsAlikeAfterASnapshot) {
+  given({create("/q"), create("/zookeeper/quota/q"), create("/zookeeper/quota/q/zookeeper_stats"),
+         create("/early-id"), create("/zookeeper/quota/q/zookeeper_limits", "count=9", 1),
+         erase("/early-id"), create("/q/x", "", 1)});
+  Tree loaded = load(snapshot_of(tree_)).value();
+  tree_.close_session(7);
+  loaded.close_session(7);
+  EXPECT_EQ(loaded.digest(), tree_.digest());
 }
 
 TEST_F(TreeRules, KeepsQuotaUsageCurrent) {
