@@ -36,6 +36,17 @@ Error Tree::write(const Caller& caller, Op op, std::string_view body, int64_t ti
   return parts_->writes.request(caller, op, body, reply);
 }
 
+void Tree::expect_write(Op op, std::string_view body) const {
+  constexpr size_t kNodesThatStayInCache = 50'000;
+  const Nodes& nodes = parts_->nodes;
+  if (nodes.size() < kNodesThatStayInCache || op == Op::kMulti) return;
+  const auto path = wire::Reader(body).take<std::string_view>();
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return;
+  nodes.prefetch_child(slash == 0 ? kRoot : nodes.find(path.substr(0, slash)),
+                       path.substr(slash + 1));
+}
+
 bool Tree::open_session(const Session& session) {
   parts_->begin_change();
   return parts_->sessions.add(session);

@@ -86,6 +86,8 @@ class Tree {
   // kSessionMoved if the caller's generation is not the session's.
   wire::Error write(const Caller& caller, wire::Op op, std::string_view body, int64_t time_ms,
                     wire::Buffer* reply);
+  // Hints that this write comes next, so that a large tree's cache miss overlaps the one before.
+  void expect_write(wire::Op op, std::string_view body) const;
   bool open_session(const Session& session);  // False if the id is taken.
   // Spends no zxid. Null if the session is gone or the hash differs.
   const Session* resume_session(wire::SessionId id, const PasswordHash& hash, int32_t timeout_ms);
