@@ -51,8 +51,12 @@ void Watches::count_recursive(std::string_view path, int change) {
     own = fingerprint;
     return true;
   });
-  if ((recursive_fingerprints_[own] += change) == 0) recursive_fingerprints_.erase(own);
-  if ((recursive_lengths_[path.size()] += change) == 0) recursive_lengths_.erase(path.size());
+  const auto count = [change](auto& counts, auto key) {
+    counts[key] += change;
+    if (counts[key] == 0) counts.erase(key);
+  };
+  count(recursive_fingerprints_, own);
+  count(recursive_lengths_, path.size());
 }
 
 void Watches::add(Client& client, std::string_view path, WatchKind kind) {
