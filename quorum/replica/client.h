@@ -45,7 +45,7 @@ struct Client {
   wire::Buffer queue;
   size_t queued = 0;
   size_t queued_writes = 0;
-  size_t queued_syncs = 0;
+  size_t queued_slow_reads = 0;
   size_t queued_pings = 0;
   size_t pings_answered_early = 0;
   Time pings_wait_since{};

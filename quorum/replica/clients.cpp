@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kReplyPrefix = sizeof(int32_t) + wire::ReplyHeader::kEncodedSize;
 // Past this, replies leave before the turn ends, while they are still in the processor's cache.
 constexpr size_t kSendAtBytes = size_t{128} << 10;
-constexpr size_t kWatchesRemovedPerTurn = 30'000;
+constexpr size_t kWatchesRemovedAtOnce = 30'000;
 
 }  // namespace
 
@@ -157,12 +157,26 @@ void Clients::flush() {
 }
 
 void Clients::discard_closed() {
+  remove_some_closed_watches();
   last_found_ = nullptr;
-  size_t allowance = kWatchesRemovedPerTurn;
   std::erase_if(closed_, [&](Client* client) {
-    return watches_.remove_some(*client, allowance) && by_id_.erase(ClientId{client->id}) != 0;
+    return client->watches.empty() && by_id_.erase(ClientId{client->id}) != 0;
   });
   if (!closed_.empty()) context_.host.ask_for_turn();
+}
+
+// Millions are too many for one turn. False if there were none.
+bool Clients::remove_some_closed_watches() {
+  size_t left = kWatchesRemovedAtOnce;
+  for (Client* client : closed_) left -= watches_.remove_some(*client, left);
+  return left < kWatchesRemovedAtOnce;
+}
+
+void Clients::enforce_watch_limit() {
+  while (watches_.bytes() > context_.settings.limits.watch_bytes) {
+    if (remove_some_closed_watches()) continue;
+    close_over_limit(*std::ranges::max(all(), {}, &Client::watch_bytes), "watches");
+  }
 }
 
 void Clients::close(Client& client) {
@@ -184,7 +198,6 @@ void Clients::close_over_limit(Client& client, std::string_view limit) {
 
 void Clients::forget(Client& client) {
   if (of_session(client.caller.session) == &client) by_session_.erase(client.caller.session);
-  watches_.abandon(client);
   release_input(client);
   unsent_bytes_ -= std::exchange(client.unsent_counted, 0);
   client.out = {};

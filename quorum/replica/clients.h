@@ -24,6 +24,7 @@ class Clients {
   size_t size() const { return by_id_.size() - closed_.size(); }
   Watches& watches() { return watches_; }
   const Watches& watches() const { return watches_; }
+  void enforce_watch_limit();
 
   // A large request is read only once there is room for all of it. False if there is none yet.
   bool reserve_input(Client& client, size_t bytes);
@@ -53,6 +54,7 @@ class Clients {
   void send(Client& client);
   void count_unsent(Client& client);
   void discard_closed();
+  bool remove_some_closed_watches();
 
   Context& context_;
   Watches watches_;

@@ -56,6 +56,9 @@ Route route_of(Op op) {
   }
 }
 
+// Such a read may have to wait for a later turn, so no write may be queued behind it.
+bool is_slow(Op op) { return op == Op::kSync || Reads::may_be_costly(op); }
+
 wire::RequestHeader header_of(std::string_view frame) {
   return {wire::load<int32_t>(&frame[kLengthSize]), wire::load<Op>(&frame[2 * kLengthSize])};
 }
@@ -202,15 +205,13 @@ bool Frontend::take_read(Client& client, wire::RequestHeader header, std::string
     reads_.answer(client, header, frame.substr(kBodyOffset));
     return true;
   }
-  // Between two writes it would have to be answered in their turn, however much that had cost.
-  if (!has_room(client) || (client.queued_writes > 0 && Reads::may_be_costly(header.op)))
-    return false;
+  if (!has_room(client)) return false;
   client.queue.append(frame);
   wire::Writer(client.queue).write(int64_t{context_.now.count()});
   if (is_sync) wire::Writer(client.queue).write(contact_.new_barrier());
   ++client.queued;
   if (is_ping && client.queued_pings++ == 0) client.pings_wait_since = context_.now;
-  client.queued_syncs += is_sync ? 1 : 0;
+  if (is_slow(header.op)) ++client.queued_slow_reads;
   if (client.queued_writes == 0) wait(client);
   return true;
 }
@@ -218,8 +219,9 @@ bool Frontend::take_read(Client& client, wire::RequestHeader header, std::string
 bool Frontend::take_write(Client& client, wire::RequestHeader header, std::string_view frame) {
   // No earlier read may see this write, so none may still be waiting when it is executed.
   const size_t reads = client.queued - client.queued_writes;
-  const bool is_in_order = reads == 0 || (client.queued_writes > 0 && client.queued_syncs == 0 &&
-                                          reads <= kMaxReadsBeforeWrite);
+  const bool is_in_order =
+      reads == 0 ||
+      (client.queued_writes > 0 && client.queued_slow_reads == 0 && reads <= kMaxReadsBeforeWrite);
   if (!is_in_order || !has_room(client) || proposals_.is_full()) return false;
   proposals_.add(client.id, client.caller_record, frame);
   client.queue.append(kWriteMark);
@@ -352,8 +354,8 @@ void Frontend::answer_queued(Client& client) {
     if (header.op == Op::kSync) {
       if (!contact_.has_passed(wire::load<uint64_t>(&queue[size]))) return;
       size += sizeof(uint64_t);
-      --client.queued_syncs;
     }
+    if (is_slow(header.op)) --client.queued_slow_reads;
     if (header.op == Op::kPing && client.pings_answered_early > 0) {
       --client.pings_answered_early;
     } else {

@@ -20,11 +20,8 @@ void Reads::answer(Client& client, wire::RequestHeader header, std::string_view 
     client.effort += is_costly ? kEffortPerTurn : client.out.size() - start;
     clients_.end_reply(client, start, header, error);
   }
-  if (clients_.watches().bytes() > context_.settings.limits.watch_bytes) enforce_watch_limit();
-}
-
-void Reads::enforce_watch_limit() {
-  clients_.close_over_limit(*std::ranges::max(clients_.all(), {}, &Client::watch_bytes), "watches");
+  if (clients_.watches().bytes() > context_.settings.limits.watch_bytes)
+    clients_.enforce_watch_limit();
 }
 
 Error Reads::execute(Client& client, Op op, wire::Reader in) {

@@ -27,7 +27,6 @@ class Reads {
   wire::Error add_watch(Client& client, wire::Reader in);
   wire::Error find_watches(Client& client, bool remove, wire::Reader in);
   wire::Error restore_watches(Client& client, wire::Op op, wire::Reader in);
-  void enforce_watch_limit();
 
   Context& context_;
   Clients& clients_;

@@ -92,14 +92,15 @@ void Watches::remove(Client& client, std::string_view path, WatchKinds kinds) {
   drop_if_unwatched(watched);
 }
 
-bool Watches::remove_some(Client& client, size_t& allowance) {
-  for (auto next = client.watches.begin(); next != client.watches.end() && allowance > 0;
-       --allowance) {
+size_t Watches::remove_some(Client& client, size_t most) {
+  const size_t count = std::min(most, client.watches.size());
+  auto next = client.watches.begin();
+  for (size_t left = count; left > 0; --left) {
     const auto [watched, place] = *next++;
     clear_kinds(*watched, place, kEveryKind);
     drop_if_unwatched(*watched);
   }
-  return client.watches.empty();
+  return count;
 }
 
 void Watches::clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds) {
@@ -108,10 +109,8 @@ void Watches::clear_kinds(WatchedPath& watched, uint32_t place, WatchKinds kinds
   set_kinds(watched, watcher, watcher.kinds ^ cleared);
   const auto count = static_cast<size_t>(std::popcount(cleared));
   count_ -= count;
-  if (!watcher.client->is_closed()) {
-    bytes_ -= count * weight_of(watched.path);
-    watcher.client->watch_bytes -= count * weight_of(watched.path);
-  }
+  bytes_ -= count * weight_of(watched.path);
+  watcher.client->watch_bytes -= count * weight_of(watched.path);
   if ((cleared & set_of(kRecursive)) != 0) count_recursive(watched.path, -1);
   if (watcher.kinds != 0) return;
 

@@ -34,10 +34,7 @@ class Watches {
   void add(Client& client, std::string_view path, WatchKind kind);
   bool has(const Client& client, std::string_view path, WatchKinds kinds) const;
   void remove(Client& client, std::string_view path, WatchKinds kinds);
-  // For a closed client. Its watches leave bytes() at once, but millions are too many to remove in
-  // one turn. remove_some() is true once none is left.
-  void abandon(Client& client) { bytes_ -= std::exchange(client.watch_bytes, 0); }
-  bool remove_some(Client& client, size_t& allowance);
+  size_t remove_some(Client& client, size_t most);  // Returns on how many paths.
 
   // Fills `clients` with those to be told, each once, and uses up their one-shot watches.
   void trigger(wire::EventType type, std::string_view path, std::vector<Client*>& clients);

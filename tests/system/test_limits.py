@@ -194,6 +194,15 @@ def test_the_memory_of_watches(make_server):
     assert modest.next_event().path == "/wanted"
 
 
+def test_the_watches_of_closed_clients_count_until_they_are_gone(make_server):
+    member = make_server({"limit.watchBytes": 10_000_000})
+    clients = [member.wire() for _ in range(16)]
+    for number, client in enumerate(clients):
+        client.send(records.set_watches(0, exist=[f"/{number}-{n}" for n in range(60_000)]))
+        assert int(member.mntr()["zk_watch_count"]) <= 100_000
+    wait_until(lambda: int(member.mntr()["zk_watch_count"]) == 60_000)
+
+
 def test_the_number_of_identities(make_server):
     client = make_server({"limit.identitiesPerClient": 4}).wire()
     assert [client.call(records.auth("digest", b"%d:x" % number)).err for number in range(4)] == [
@@ -251,12 +260,13 @@ def test_auth_cannot_swell_a_small_multi(make_server):
     client = member.wire()
     for number in range(4):
         client.ok(records.auth("digest", b"%d" % number * 4000 + b":x"))
-    client.call(records.multi(*[records.create(f"/{n}", acl=[(31 + 32 * n, "auth", "")])
-                                for n in range(20_000)]))
+    results = client.call(records.multi(*[records.create(f"/{n}", acl=[(31 + 32 * n, "auth", "")])
+                                          for n in range(20_000)])).value
+    assert (-1, Err.INVALID_ACL) in results
     assert client.call(records.exists("/0")).err == Err.NO_NODE
 
 
-def test_others_are_served_while_a_closed_clients_watches_are_removed(make_server):
+def test_a_closed_clients_many_watches_go_and_no_other_does(make_server):
     member = make_server()
     greedy, other = member.wire(), member.wire()
     for batch in range(5):
