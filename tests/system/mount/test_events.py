@@ -55,8 +55,9 @@ def written(name=""):
     return f"MODIFY {name}".strip(), f"CLOSE_WRITE {name}".strip()
 
 
-def test_remote_changes_raise_events_in_order(mount, other, zk, watch):
-    zk.create("/d/old-directory", makepath=True)
+def test_remote_changes_raise_events_in_order(make_mount, zk, watch):
+    zk.create("/d/old-directory", makepath=True)  # First, or its event could still be on its way.
+    mount, other = make_mount(), make_mount()
     watcher = watch(mount / "d")
     zk.create("/d/f", b"1")
     watcher.expect("CREATE f", *written("f"))
