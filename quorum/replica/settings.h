@@ -54,7 +54,7 @@ struct Settings {
   std::vector<std::string> required_schemes;  // A client must have an identity of one.
 
   // A snapshot is due after this many changes or bytes of log, but not before the log has grown by
-  // half the size of the tree, so that the cost of snapshots stays in proportion to the writes.
+  // at least half the tree's size, so that the cost of snapshots stays in proportion to the writes.
   size_t snapshot_changes = 1000000;
   size_t snapshot_log_bytes = size_t{64} << 20;
   size_t snapshot_chunk_bytes = size_t{256} << 10;

@@ -7,6 +7,8 @@ namespace {
 
 constexpr size_t kSnapshotBytesPerNode = 40;  // Beside its name and data.
 constexpr size_t kSnapshotsAFollowerMayLag = 8;
+// Early snapshots make for a quick start. Past this size they cost too much of the throughput.
+constexpr size_t kLargeTreeBytes = size_t{128} << 20;
 
 }  // namespace
 
@@ -21,7 +23,8 @@ bool Snapshots::is_due() const {
   if (must_supersede_) return context_.applied() > 0;
   if (changes_ < settings.snapshot_changes && bytes_ < settings.snapshot_log_bytes) return false;
   const auto totals = context_.tree().totals();
-  return bytes_ >= (totals.data_bytes + totals.nodes * kSnapshotBytesPerNode) / 2;
+  const size_t size = totals.data_bytes + totals.nodes * kSnapshotBytesPerNode;
+  return bytes_ >= size - std::min(size, kLargeTreeBytes) / 2;
 }
 
 void Snapshots::flush(Index keep_from) {
