@@ -1,5 +1,6 @@
 #include <pthread.h>
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <condition_variable>
 #include <thread>
 
@@ -11,12 +12,15 @@ namespace {
 
 // What the core may hand over for one client before it asks whether the socket has taken it all.
 constexpr size_t kSendWindow = size_t{256} << 10;
+// After this much from one client the thread waits to hear that the core wants more. Or a pause
+// could come too late for a whole large request, from each of many clients.
+constexpr size_t kReadWindow = size_t{64} << 10;
 // A thread that is this far ahead of the core stops reading.
 constexpr size_t kMaxBytesAhead = size_t{1} << 20;
 constexpr auto kSweepPeriod = std::chrono::milliseconds(100);
 
 enum class Command : uint8_t { kAdopt, kSend, kAskForRoom, kPause, kResume, kClose };
-enum class Event : uint8_t { kWord, kOpened, kSent, kWritable, kEnded };
+enum class Event : uint8_t { kWord, kOpened, kSent, kHeld, kWritable, kEnded };
 
 // One turn's commands or events.
 template <class Kind>
@@ -85,6 +89,11 @@ class SocketThread final : public ClientSockets, private ClientEvents {
   }
 
   void pause(ClientId client, bool paused) override {
+    if (!paused) {
+      paused_.erase(client);
+    } else if (windows_.contains(client)) {
+      paused_.insert(client);
+    }
     commands_.add(paused ? Command::kPause : Command::kResume, client);
   }
 
@@ -103,10 +112,16 @@ class SocketThread final : public ClientSockets, private ClientEvents {
       case Event::kWord: return core_events_.on_word(client, bytes);
       case Event::kOpened: return core_events_.on_opened(client, bytes);
       case Event::kSent: return core_events_.on_sent(client, bytes);
+      case Event::kHeld:
+        if (!paused_.contains(client)) commands_.add(Command::kResume, client);
+        return;
       case Event::kWritable:
         windows_[client] = kSendWindow;
         return core_events_.on_writable(client);
-      case Event::kEnded: windows_.erase(client); return core_events_.on_ended(client, bytes);
+      case Event::kEnded:
+        windows_.erase(client);
+        paused_.erase(client);
+        return core_events_.on_ended(client, bytes);
     }
   }
 
@@ -154,9 +169,16 @@ class SocketThread final : public ClientSockets, private ClientEvents {
   }
   void on_sent(ClientId client, std::string_view bytes) override {
     events_.add(Event::kSent, client, bytes);
+    size_t& read = read_since_held_[client];
+    read += bytes.size();
+    if (read < kReadWindow) return;
+    read = 0;
+    sockets_.pause(client, true);
+    events_.add(Event::kHeld, client);
   }
   void on_writable(ClientId client) override { events_.add(Event::kWritable, client); }
   void on_ended(ClientId client, std::string_view why) override {
+    read_since_held_.erase(client);
     events_.add(Event::kEnded, client, why);
   }
 
@@ -165,6 +187,7 @@ class SocketThread final : public ClientSockets, private ClientEvents {
   ClientEvents& core_events_;
   Batch<Command> commands_;
   boost::unordered_flat_map<ClientId, size_t> windows_;
+  boost::unordered_flat_set<ClientId> paused_;
 
   // Shared.
   std::mutex mutex_;
@@ -176,6 +199,7 @@ class SocketThread final : public ClientSockets, private ClientEvents {
   Loop loop_;
   LocalSockets sockets_;
   Batch<Event> events_;
+  boost::unordered_flat_map<ClientId, size_t> read_since_held_;
   std::thread thread_;
 };
 
