@@ -7,6 +7,7 @@ import re
 import resource
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -75,11 +76,12 @@ def flooding(client, request, reads_replies):
 def test_unfinished_large_requests(make_server):
     """Together they are larger than the memory cap."""
     member = make_server({"maxClientCnxns": 0, "handshakeTimeoutMs": 2000})
-    idlers = [member.wire() for _ in range(300)]
+    idlers = [member.wire() for _ in range(400)]
     for idler in idlers:
         idler.socket.setblocking(False)
         with contextlib.suppress(BlockingIOError):
             idler.socket.sendall(records.int32(LARGEST_REQUEST) + bytes(LARGEST_REQUEST - 1))
+        time.sleep(0.0005)  # One at a time, each is read as fast as a socket thread can.
     client = member.wire()
     serves(client)
     for idler in idlers[100:]:
