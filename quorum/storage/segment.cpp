@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
-#include "protocol/wire/check.h"
 #include "protocol/wire/codec.h"
 #include "quorum/storage/format.h"
 
@@ -71,8 +69,8 @@ std::string_view BatchEncoder::encode(uint64_t segment, uint64_t offset,
                                       consensus::Position previous, consensus::Index committed,
                                       std::span<const consensus::Entry> entries) {
   const size_t total = bytes_for(entries);
-  reserve(total);
-  char* const bytes = buffer_.get();
+  buffer_.reserve(total);
+  char* const bytes = buffer_.data();
   std::fill_n(bytes + total - kSectorBytes, kSectorBytes, '\0');
   used_ = 0;
   const auto head = pack(body_bytes(entries), previous.epoch, previous.index, committed);
@@ -92,18 +90,9 @@ std::string_view BatchEncoder::encode(uint64_t segment, uint64_t offset,
   return {bytes, total};
 }
 
-void BatchEncoder::reserve(size_t bytes) {
-  constexpr size_t kWorthKeeping = size_t{2} << 20;
-  const bool oversized = capacity_ > kWorthKeeping && bytes < capacity_ / 64;
-  if (bytes <= capacity_ && !oversized) return;
-  capacity_ = std::bit_ceil(std::max(bytes, kPageBytes));
-  buffer_.reset(static_cast<char*>(std::aligned_alloc(kPageBytes, capacity_)));
-  QFS_CHECK(buffer_ != nullptr);
-}
-
 void BatchEncoder::put(std::string_view bytes) {
   while (!bytes.empty()) {
-    const size_t count = bytes.copy(buffer_.get() + used_, kCargoBytes - used_ % kSectorBytes);
+    const size_t count = bytes.copy(buffer_.data() + used_, kCargoBytes - used_ % kSectorBytes);
     bytes.remove_prefix(count);
     used_ += count;
     if (used_ % kSectorBytes == kCargoBytes) used_ += kSectorBytes - kCargoBytes;

@@ -5,10 +5,10 @@
 // sector where its batch begins, and a checksum. That tells the sectors of a torn write, which are
 // missing, from damaged ones, which are there and wrong.
 
-#include <cstdlib>
 #include <optional>
 #include <span>
 
+#include "quorum/storage/direct_buffer.h"
 #include "quorum/storage/disk.h"
 
 namespace qfs::storage {
@@ -38,11 +38,9 @@ class BatchEncoder {
                           consensus::Index committed, std::span<const consensus::Entry> entries);
 
  private:
-  void reserve(size_t bytes);
   void put(std::string_view bytes);
 
-  std::unique_ptr<char, decltype(&std::free)> buffer_{nullptr, &std::free};
-  size_t capacity_ = 0;
+  DirectBuffer buffer_;
   size_t used_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "protocol/wire/codec.h"
+#include "quorum/storage/direct_buffer.h"
 #include "quorum/storage/posix_disk.h"
 #include "tests/unit/storage/rig.h"
 
@@ -315,6 +316,17 @@ TEST(Store, IsCreatedFromASnapshotButNotOverAnother) {
   ASSERT_OK(rig.open());
   EXPECT_TRUE((rig.model == Model{{.epoch = 3, .whole = true}, {3, 9}}));
   EXPECT_EQ(create_store(rig.data, rig.log, {3, 10}).error().kind, Kind::kRefused);
+}
+
+TEST(DirectBuffer, IsAlignedAndWholeAsItGrowsAndShrinks) {
+  DirectBuffer buffer;
+  for (const size_t size : {512, 32 << 10, 33 << 10, 2 << 20, 9 << 20, 40 << 10, 5 << 20, 512}) {
+    buffer.reserve(size);
+    const size_t alignment = size > 32 << 10 ? size_t{2} << 20 : kPageBytes;
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % alignment, 0) << size;
+    std::fill_n(buffer.data(), size, 'x');
+    EXPECT_EQ(std::count(buffer.data(), buffer.data() + size, 'x'), size);
+  }
 }
 
 TEST(Checksum, IsCrc32c) {
