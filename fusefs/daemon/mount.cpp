@@ -42,8 +42,8 @@ class Mount {
   void unmount();
   bool run_until(const std::function<bool()>& done, Clock::duration limit);
   void await_requests();
-  void serve_burst();
-  bool linger();
+  void serve();
+  bool work();
   bool serve_request();
   void on_replayed();
   void tick();
@@ -61,6 +61,7 @@ class Mount {
   fuse_buf buffer_{};
   bool stopping_ = false;
   PollBudget poll_budget_;
+  unsigned attempts_ = 0;
   Status status_;
 };
 
@@ -73,7 +74,7 @@ Status Mount::run(const std::function<void()>& on_ready) {
   if (status_) {
     while (!stopping_ && !operations_.is_initialised()) loop_.run_one();
     if (!stopping_) on_ready();
-    while (!stopping_) loop_.run_one();
+    serve();
     unmount();
     // Only a session that is closed frees its locks and ephemerals at once.
     run_until([this] { return client_.state() != client::State::kDisconnected; }, 2s);
@@ -151,21 +152,25 @@ void Mount::await_requests() {
   device_.async_wait(asio::posix::stream_descriptor::wait_read,
                      [this](const boost::system::error_code& error) {
                        if (error || stopping_) return;
-                       serve_burst();
+                       serve_request();
                        await_requests();
                      });
 }
 
-void Mount::serve_burst() {
-  constexpr int kMaxInARow = 8;  // The client needs its turn.
-  for (int served = 0; served < kMaxInARow; ++served) {
-    if (!serve_request() && !linger()) return;
+// One system call is several requests in a row, with the server's replies between them. Sleeping
+// for each would cost about as much as serving it.
+void Mount::serve() {
+  while (!stopping_) {
+    const bool has_worked = work() || poll_budget_.poll([this] { return work(); });
+    if (!has_worked && !stopping_) loop_.run_one();
   }
 }
 
-bool Mount::linger() {
-  if (stopping_ || operations_.vfs().core.session.stalled_since()) return false;
-  return poll_budget_.poll([this] { return serve_request(); });
+bool Mount::work() {
+  constexpr unsigned kMaxInARow = 8;  // The client needs its turn.
+  const bool awaits_server = operations_.vfs().core.session.stalled_since().has_value();
+  if ((awaits_server || ++attempts_ % kMaxInARow == 0) && loop_.poll_one() > 0) return true;
+  return serve_request();
 }
 
 bool Mount::serve_request() {
