@@ -18,6 +18,7 @@ class Log {
   Position last() const { return last_; }
   Index durable() const { return durable_; }
   size_t unwritten_bytes() const { return unwritten_bytes_; }
+  size_t unwritten_entries() const { return last_.index - std::max(handed_, base_.index); }
 
   Position position_at(Index index) const;  // From base to last.
   bool holds(Position position) const;
@@ -59,6 +60,7 @@ class Log {
 };
 
 // What an entry weighs in a cache or a window.
-inline size_t weight_of(const Entry& entry) { return entry.payload->size() + 128; }
+inline constexpr size_t kWeightBesidePayload = 128;
+inline size_t weight_of(const Entry& entry) { return entry.payload->size() + kWeightBesidePayload; }
 
 }  // namespace qfs::consensus

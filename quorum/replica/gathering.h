@@ -24,11 +24,15 @@ class Gathering {
   std::optional<Time> wait_until(size_t batch_bytes, Time now);
   // `demand` is the bytes of that write, and of all that queued behind it.
   void written(size_t demand, Time begun, Time ended);
+  // Writers are answered at a commit, which may be long after this member's own sync.
+  void committed(Time now) { answered_at_ = now; }
 
  private:
-  std::array<size_t, 2> demands_{};
+  size_t goal() const;
+
+  std::array<size_t, 4> demands_{};  // The newest first.
   Time sync_time_{};
-  Time idle_since_{};
+  Time answered_at_{};
   std::optional<Time> deadline_;
   int debt_ = 0;  // Of waits that failed.
 };

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "quorum/replica/entry_format.h"
+
 namespace qfs::replica {
 
 using Kind = storage::Failure::Kind;
@@ -11,6 +13,8 @@ bool Journal::is_usable() const {
 }
 
 void Journal::flush() {
+  const Index committed = context_.node.committed();
+  if (std::exchange(committed_, committed) != committed) gathering_.committed(context_.now);
   if (!write_) take_write();
   if (write_ && !is_writing_ && context_.now >= retry_at_) write();
   if (!is_maintaining_ && context_.now >= maintain_at_ && context_.store->needs_maintenance()) {
@@ -18,15 +22,22 @@ void Journal::flush() {
   }
 }
 
-void Journal::take_write() {
+// Of records alone: how they fall into entries is chance, and would blur the demand.
+size_t Journal::waiting_bytes() const {
+  constexpr size_t kOverhead = consensus::kWeightBesidePayload + EntryHeader::kEncodedSize;
   const consensus::Log& log = context_.node.log();
-  const size_t waiting = log.unwritten_bytes();
+  return log.unwritten_bytes() -
+         std::min(log.unwritten_bytes(), log.unwritten_entries() * kOverhead);
+}
+
+void Journal::take_write() {
+  const size_t waiting = waiting_bytes();
   if (const auto time = gathering_.wait_until(waiting, context_.host.now())) {
     return context_.host.ask_for_turn_at(*time);
   }
   if (auto next = context_.node.take_write()) {
     write_ = std::make_shared<const consensus::Write>(std::move(*next));
-    write_bytes_ = waiting - log.unwritten_bytes();
+    write_bytes_ = waiting - waiting_bytes();
   }
 }
 
@@ -41,8 +52,7 @@ void Journal::write() {
           if (std::exchange(is_full_, false)) spdlog::info("the disk has room again");
           write_.reset();
           context_.counters.log_syncs.record(context_.now - begun);
-          gathering_.written(write_bytes_ + context_.node.log().unwritten_bytes(), begun,
-                             context_.now);
+          gathering_.written(write_bytes_ + waiting_bytes(), begun, context_.now);
           context_.node.write_done();
         } else if (written.error().kind == Kind::kNoSpace) {
           if (!std::exchange(is_full_, true)) {

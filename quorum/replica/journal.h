@@ -20,6 +20,7 @@ class Journal {
   bool is_usable() const;  // Neither full nor stuck.
 
  private:
+  size_t waiting_bytes() const;
   void take_write();
   void write();
   void maintain();
@@ -27,6 +28,7 @@ class Journal {
   Context& context_;
   Snapshots& snapshots_;
   Gathering gathering_;
+  Index committed_ = 0;
   std::shared_ptr<const consensus::Write> write_;  // Until it has succeeded.
   size_t write_bytes_ = 0;
   bool is_writing_ = false;

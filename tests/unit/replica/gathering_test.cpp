@@ -137,9 +137,33 @@ TEST(Gathering, WritersThatWaitForTheirRepliesShareASync) {
   }
 }
 
-TEST(Gathering, WritersThatAreSlowToComeBackAreNotWaitedFor) {
+Gathering after_demands(std::initializer_list<size_t> demands, Time begun = 0ms, Time ended = 1ms) {
   Gathering gathering;
-  gathering.written(1000, 0ms, 1ms);
+  for (const size_t demand : demands) gathering.written(demand, begun, ended);
+  return gathering;
+}
+
+TEST(Gathering, OneBurstIsNotWaitedForAgain) {
+  EXPECT_EQ(after_demands({100, 100, 100, 1000}).wait_until(100, 1ms), std::nullopt);
+  EXPECT_EQ(after_demands({100, 1000, 100, 1000}).wait_until(100, 1ms), 1500us);
+}
+
+TEST(Gathering, ADropInDemandCostsOneWait) {
+  Gathering gathering = after_demands({1000, 1000, 1000, 1000});
+  EXPECT_EQ(gathering.wait_until(100, 1ms), 1500us);
+  EXPECT_EQ(gathering.wait_until(100, 1500us), std::nullopt);
+  gathering.written(100, 1500us, 2500us);
+  EXPECT_EQ(gathering.wait_until(100, 2500us), std::nullopt);
+}
+
+TEST(Gathering, WritersComeBackAfterTheCommitHoweverEarlyTheSyncWas) {
+  Gathering gathering = after_demands({1000, 1000});
+  gathering.committed(2ms);
+  EXPECT_EQ(gathering.wait_until(500, 2100us), 2600us);
+}
+
+TEST(Gathering, WritersThatAreSlowToComeBackAreNotWaitedFor) {
+  Gathering gathering = after_demands({1000, 1000});
   EXPECT_EQ(Gathering(gathering).wait_until(500, 1900us), 2ms);
   EXPECT_EQ(gathering.wait_until(500, 2ms), std::nullopt);
 }
@@ -163,8 +187,7 @@ TEST(Gathering, WritesAtRandomTimesLoseLittle) {
 }
 
 TEST(Gathering, AStalledDiskLeadsToNoLongWait) {
-  Gathering gathering;
-  gathering.written(1000, 10s, 20s);
+  Gathering gathering = after_demands({1000, 1000}, 10s, 20s);
   EXPECT_EQ(gathering.wait_until(0, 20s), std::nullopt);
   EXPECT_EQ(gathering.wait_until(100, 20s), 20s + Gathering::kLongestWait);
   EXPECT_EQ(gathering.wait_until(200, 20s + 1ms), 20s + Gathering::kLongestWait);
