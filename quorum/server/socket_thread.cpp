@@ -85,6 +85,8 @@ class SocketThread final : public ClientSockets, private ClientEvents {
     commands_.add(Command::kSend, client, bytes.substr(0, taken));
     window -= taken;
     if (window == 0) commands_.add(Command::kAskForRoom, client);
+    // One buffer for a whole crowd's replies would be huge, and malloc would keep its like.
+    if (commands_.size() >= kSendWindow) end_turn();
     return taken;
   }
 
