@@ -24,16 +24,29 @@ void Nodes::prefetch_child(NodeId parent, std::string_view name) const {
 NodeId Nodes::find(std::string_view path) const {
   if (!path.starts_with('/')) return 0;
   if (path.size() == 1) return kRoot;
-  NodeId id = kRoot;
-  for (size_t start = 1; id != 0 && start <= path.size();) {
-    const size_t end = std::min(path.find('/', start), path.size());
-    id = child(id, {path.data() + start, end - start});
-    start = end + 1;
-  }
-  return id;
+  const size_t slash = path.rfind('/');
+  const NodeId parent = find_folder(path.substr(0, slash));
+  return parent == 0 ? 0 : child(parent, path.substr(slash + 1));
 }
 
-NodeId Nodes::find_parent(std::string_view path) const { return find(wire::parent_of(path)); }
+NodeId Nodes::find_parent(std::string_view path) const {
+  const std::string_view parent = wire::parent_of(path);
+  if (!parent.starts_with('/')) return 0;
+  return parent.size() == 1 ? kRoot : find_folder(parent);
+}
+
+NodeId Nodes::find_folder(std::string_view path) const {
+  if (path == last_folder_.path) return last_folder_.id;
+  NodeId id = kRoot;
+  for (size_t start = 1; start <= path.size();) {
+    const size_t end = std::min(path.find('/', start), path.size());
+    id = child(id, {path.data() + start, end - start});
+    if (id == 0) return 0;
+    start = end + 1;
+  }
+  last_folder_.path = path;
+  return last_folder_.id = id;
+}
 
 NodeId Nodes::next_sibling(NodeId id) const {
   const Record& record = *records_[id];
@@ -199,6 +212,7 @@ NodeId Nodes::insert(NodeId parent, const Node& node) {
 
 void Nodes::erase(NodeId id) {
   QFS_CHECK(id != kRoot && first_child(id) == 0);
+  if (id == last_folder_.id) last_folder_ = {};
   Record* record = records_[id];
   will_change(id);
   if (record->extra != 0) {

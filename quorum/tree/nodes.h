@@ -143,6 +143,13 @@ class Nodes {
     size_t bytes = 0;
   };
 
+  // Requests in a row tend to name siblings, so the last parent that was found is kept.
+  struct Folder {
+    std::string path;  // Empty for the root.
+    NodeId id = kRoot;
+  };
+
+  NodeId find_folder(std::string_view path) const;
   const Extra& extra_of(NodeId id) const {
     static const Extra none;
     return records_[id]->extra == 0 ? none : extras_[records_[id]->extra];
@@ -172,6 +179,7 @@ class Nodes {
   boost::unordered_map<wire::SessionId, Owned> by_owner_;
   std::set<std::pair<int64_t, NodeId>> by_lapse_time_;
   mutable ChildLists child_lists_;
+  mutable Folder last_folder_;
   Observer* observer_ = nullptr;
   uint64_t digest_ = 0;
   size_t ephemeral_count_ = 0;

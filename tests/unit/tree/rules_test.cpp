@@ -362,6 +362,19 @@ TEST_F(TreeRules, TheSnapshotFormatIsFrozen) {
             "0701650406adc8b0c08c8a9ab3ca01");
 }
 
+TEST_F(TreeRules, AParentThatWasJustLookedUpIsGoneWhenItIsDeleted) {
+  tree_.open_session({8, 1000});
+  caller_.session = 8;
+  given({create("/e", "", 1)});
+  EXPECT_EQ(read(Op::kExists, "/e/x"), kNoNode);
+  tree_.close_session(8);  // It looks up no path.
+  caller_.session = 7;
+  EXPECT_EQ(run(create("/e/x")), kNoNode);
+
+  given({multi({create("/b"), create("/b/x"), create("/b/x")})});  // Nor does the undoing.
+  EXPECT_EQ(run(create("/b/x")), kNoNode);
+}
+
 TEST_F(TreeRules, TakesAVeryDeepTree) {
   constexpr int kDepth = 200'000;
   State& state = tree_.state();
