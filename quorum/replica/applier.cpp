@@ -15,9 +15,15 @@ Applier::Applier(Context& context, Observer& observer, Snapshots& snapshots)
 }
 
 void Applier::apply_committed() {
-  while (context_.applied() < context_.node.committed()) {
+  // A share of the backlog too, or turns that are long with reads would let it grow.
+  const Index least = context_.applied() + (context_.node.committed() - context_.applied()) / 4;
+  for (size_t bytes = 0; context_.applied() < context_.node.committed();) {
+    if (bytes >= context_.settings.slice_bytes && context_.applied() >= least) {
+      return context_.host.ask_for_turn();
+    }
     const consensus::Entry* entry = context_.node.log().cached(context_.applied() + 1);
     if (entry == nullptr) return read_from(context_.applied() + 1);
+    bytes += entry->payload->size();
     apply(*entry);
   }
 }

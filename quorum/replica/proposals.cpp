@@ -8,7 +8,8 @@ Proposals::Proposals(Context& context, Peers& peers)
     : context_(context), peers_(peers), stream_(random_nonzero(context.host)) {}
 
 void Proposals::add(ClientId client, std::string_view caller, std::string_view record) {
-  if (!last_is_open_ || batches_.back().records.size() >= context_.node.batch_bytes() / 2) {
+  const size_t enough = std::min(context_.settings.slice_bytes, context_.node.batch_bytes() / 2);
+  if (!last_is_open_ || batches_.back().records.size() >= enough) {
     batches_.push_back({{}, context_.now});
     last_is_open_ = true;
     open_client_.reset();

@@ -58,6 +58,9 @@ struct Settings {
   size_t snapshot_changes = 1000000;
   size_t snapshot_log_bytes = size_t{64} << 20;
   size_t snapshot_chunk_bytes = size_t{256} << 10;
+  // Writes are executed and answered in slices of this size, so that their clients and the disk get
+  // on with the next ones meanwhile.
+  size_t slice_bytes = size_t{64} << 10;
   size_t log_cache_bytes = size_t{8} << 20;
   size_t replication_window_bytes = size_t{8}
                                     << 20;  // Sent to one member and not yet durable there.

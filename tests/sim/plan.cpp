@@ -17,6 +17,7 @@ void shrink(replica::Settings& settings, Random& random) {
   settings.snapshot_chunk_bytes = random.one_of({512, 4096, 65536});
   settings.log_cache_bytes = random.one_of({0, 2048, 1 << 20});
   settings.replication_window_bytes = random.one_of({1024, 1024, 8192, 1 << 20});
+  settings.slice_bytes = random.one_of({1, 200, 65536});
   settings.storage.segment_bytes = random.one_of({2048, 8192, 32768});
   settings.storage.retained_snapshots = random.one_of({1, 1, 3});
   if (!random.one_in(4)) return;
