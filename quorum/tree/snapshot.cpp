@@ -228,10 +228,10 @@ bool SnapshotDecoder::read_node(Input& in, uint8_t flags) {
   last_czxid_ = in.relative_to(last_czxid_);
   last_ctime_ = in.relative_to(last_ctime_);
   // In place: a copy would have to wait for each of the small stores below.
-  Node& node = decoded_
-                   .emplace_back(new_node({}, {}, acls_[acl], last_czxid_, last_ctime_), parent,
-                                 (flags & kHasChildren) != 0)
-                   .node;
+  Node& node = decoded_.emplace_back(Node(), parent, (flags & kHasChildren) != 0).node;
+  node.acl = acls_[acl];
+  node.czxid = node.revision.mzxid = node.history.pzxid = last_czxid_;
+  node.ctime = node.revision.mtime = last_ctime_;
   if ((flags & kRevised) != 0) {
     node.revision = {in.relative_to(node.czxid), in.relative_to(node.ctime), in.int32()};
   }
