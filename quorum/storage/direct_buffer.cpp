@@ -19,8 +19,8 @@ constexpr size_t kHugePageBytes = size_t{2} << 20;
 void DirectBuffer::reserve(size_t bytes) {
   const bool is_oversized = usable_.size() > kHugePageBytes && bytes < usable_.size() / 64;
   if (bytes <= usable_.size() && !is_oversized) return;
+  const bool is_large = bytes > kSmallBufferBytes || is_oversized;  // One huge page is kept.
   release();
-  const bool is_large = bytes > kSmallBufferBytes;
   const size_t size = is_large ? std::bit_ceil(std::max(bytes, kHugePageBytes)) : kSmallBufferBytes;
   size_t room = is_large ? size + kHugePageBytes : size;
   void* start = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
