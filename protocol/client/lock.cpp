@@ -185,6 +185,7 @@ void find_leader(Client& client, const std::string& path, std::function<void(Res
     if (!found) return done(std::unexpected(found.error()));
     const std::vector<std::string> queue = queue_of(std::move(found->names));
     if (queue.empty()) return done(std::unexpected(Error::kNoNode));
+    // Taking the result by value draws a false maybe-uninitialized from GCC.
     client.submit(GetData{wire::child_path(path, queue.front())},
                   [=, &client](Result<Node>&& node) {
                     if (node.error_or(Error::kOk) == Error::kNoNode)
