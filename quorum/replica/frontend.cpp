@@ -315,10 +315,10 @@ void Frontend::finish_errand(ClientId id, wire::RequestHeader request, Error err
   Client* client = clients_.find(id);
   if (client == nullptr) return;
   client->is_on_errand = false;
-  clients_.reply(*client, request, error, body);
   if (context_.settings.audit && request.op == Op::kReconfig) {
     context_.host.audit({client->caller, request.op, {}, body, error});
   }
+  clients_.reply(*client, request, error, body);
 }
 
 bool Frontend::claims(const EntryHeader& header) {
@@ -352,12 +352,12 @@ void Frontend::answer_write(Client& client, const Outcome& outcome) {
   client.queue.consume(kWriteMark.size());
   --client.queued;
   if (--client.queued_writes == 0) client.largest_queued_write = 0;
-  clients_.reply(client, outcome.header, outcome.error, outcome.reply);
-  note_latency(client, context_.traffic.writes, context_.now - *claimed_since_, 1);
   if (context_.settings.audit) {
     context_.host.audit(
         {client.caller, outcome.header.op, outcome.request, outcome.reply, outcome.error});
   }
+  clients_.reply(client, outcome.header, outcome.error, outcome.reply);
+  note_latency(client, context_.traffic.writes, context_.now - *claimed_since_, 1);
   if (!has_read_in_front(client)) return;
   answer_queued(client, Urgency::kIfConvenient);
   if (has_read_in_front(client)) wait(client);
