@@ -17,6 +17,7 @@ class DirectBuffer {
 
   void reserve(size_t bytes);  // The contents are lost.
   char* data() const { return usable_.data(); }
+  size_t size() const { return usable_.size(); }
 
  private:
   void release();

@@ -318,14 +318,18 @@ TEST(Store, IsCreatedFromASnapshotButNotOverAnother) {
   EXPECT_EQ(create_store(rig.data, rig.log, {3, 10}).error().kind, Kind::kRefused);
 }
 
-TEST(DirectBuffer, IsAlignedAndWholeAsItGrowsAndShrinks) {
+TEST(DirectBuffer, GrowsByHugePagesAndShrinksToOne) {
+  constexpr size_t kSmall = size_t{32} << 10;
+  constexpr size_t kHuge = size_t{2} << 20;
+  const std::vector<std::pair<size_t, size_t>> steps{
+      {512, kSmall},          {kSmall, kSmall},   {kSmall + 1, kHuge}, {512, kHuge},
+      {5 * kHuge, 8 * kHuge}, {kHuge, 8 * kHuge}, {512, kHuge}};
   DirectBuffer buffer;
-  for (const size_t size : {512, 32 << 10, 33 << 10, 2 << 20, 9 << 20, 40 << 10, 5 << 20, 512}) {
-    buffer.reserve(size);
-    const size_t alignment = size > 32 << 10 ? size_t{2} << 20 : kPageBytes;
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % alignment, 0) << size;
+  for (const auto& [wanted, size] : steps) {
+    buffer.reserve(wanted);
+    ASSERT_EQ(buffer.size(), size) << wanted;
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % (size < kHuge ? kPageBytes : kHuge), 0);
     std::fill_n(buffer.data(), size, 'x');
-    EXPECT_EQ(std::count(buffer.data(), buffer.data() + size, 'x'), size);
   }
 }
 
