@@ -2,10 +2,13 @@
 
 #include <spdlog/spdlog.h>
 
+#include <limits>
+
 namespace qfs::replica {
 namespace {
 
 constexpr size_t kCheckpoints = 1024;
+constexpr size_t kEverything = std::numeric_limits<size_t>::max();
 
 }  // namespace
 
@@ -14,16 +17,28 @@ Applier::Applier(Context& context, Observer& observer, Snapshots& snapshots)
   note_checkpoint();
 }
 
-void Applier::apply_committed() {
-  // A share of the backlog too, or turns that are long with reads would let it grow.
-  const Index least = context_.applied() + (context_.node.committed() - context_.applied()) / 4;
-  for (size_t bytes = 0; context_.applied() < context_.node.committed();) {
-    if (bytes >= context_.settings.slice_bytes && context_.applied() >= least) {
-      return context_.host.ask_for_turn();
-    }
+void Applier::apply_committed() { apply_about(kEverything); }
+
+void Applier::apply_slice() { apply_about(slice_bytes()); }
+
+// Nothing is left over that the cache might drop, or that changes the leader or the members.
+size_t Applier::slice_bytes() const {
+  size_t backlog = 0;
+  for (Index index = context_.applied() + 1; index <= context_.node.committed(); ++index) {
+    const consensus::Entry* entry = context_.node.log().cached(index);
+    if (entry == nullptr || entry->kind != consensus::EntryKind::kData) return kEverything;
+    backlog += weight_of(*entry);
+  }
+  if (backlog > context_.settings.log_cache_bytes / 4) return kEverything;
+  return std::max(context_.settings.slice_bytes, backlog / 4);  // Reads can make turns long.
+}
+
+void Applier::apply_about(size_t bytes) {
+  for (size_t done = 0; context_.applied() < context_.node.committed();) {
+    if (done >= bytes) return context_.host.ask_for_turn();
     const consensus::Entry* entry = context_.node.log().cached(context_.applied() + 1);
     if (entry == nullptr) return read_from(context_.applied() + 1);
-    bytes += entry->payload->size();
+    done += weight_of(*entry);
     apply(*entry);
   }
 }

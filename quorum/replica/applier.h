@@ -14,12 +14,15 @@ class Applier {
   Applier(Context& context, Observer& observer, Snapshots& snapshots);
 
   void apply_committed();
+  void apply_slice();  // Asks for another turn if more is committed.
   void replace_state(tree::Tree tree, consensus::Position position);
 
   const std::deque<wire::Checkpoint>& checkpoints() const { return checkpoints_; }
   void compare_with(wire::Checkpoint leaders);
 
  private:
+  size_t slice_bytes() const;
+  void apply_about(size_t bytes);
   void apply(const consensus::Entry& entry);
   void read_from(Index from);
   void warm_memory();

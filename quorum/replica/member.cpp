@@ -110,7 +110,10 @@ class Member final : public Replica {
   }
   void handle(MemberId from, const SnapshotPiece& piece) { transfers_.handle(from, piece); }
   void handle(MemberId from, const SnapshotReceipt& receipt) { transfers_.handle(from, receipt); }
-  void handle(MemberId from, const Errand& errand) { errands_.handle(from, errand); }
+  void handle(MemberId from, const Errand& errand) {
+    applier_.apply_committed();  // It is judged by ACLs that its asker may have seen changed.
+    errands_.handle(from, errand);
+  }
   void handle(MemberId from, const ErrandResult& result) { errands_.handle(from, result); }
   void handle(MemberId /*from*/, const wire::Checkpoint& leaders) {
     applier_.compare_with(leaders);
@@ -232,7 +235,7 @@ void Member::end_turn() {
                                     (journal_.is_usable() || context_.is_standalone()));
   send_and_write();  // First, so that the peers and the disk work while this thread does.
   do {
-    applier_.apply_committed();
+    applier_.apply_slice();
     contact_.update(journal_.is_usable());
     note_config();
     errands_.advance();

@@ -81,6 +81,16 @@ def test_a_reconfig_that_is_wrong_changes_nothing(make_ensemble):
     assert client.ok(records.get_data("/zookeeper/config")) == before
 
 
+def test_a_leader_with_writes_to_execute_reports_its_own_removal(make_ensemble):
+    ensemble = make_ensemble(3, RECONFIG)
+    leader, followers = ensemble.leader(), ensemble.followers()
+    writes = [records.set_data("/", bytes(10_000))] * 100
+    writers = [follower.wire() for follower in followers]
+    with Workers(lambda writer=writer: writer.all_ok(writes) for writer in writers):
+        config = reconfigure(followers[0], leaving=[leader])
+    assert roles_in(config).keys() == {follower.id for follower in followers}
+
+
 def test_every_member_is_replaced_under_load(make_ensemble):
     ensemble = make_ensemble(3, RECONFIG)
     originals = list(ensemble)
