@@ -26,6 +26,9 @@ def memory(rig: Rig) -> list[float]:
 def slowest_write_in_snapshot(rig: Rig) -> list[float]:
     """Writes until a snapshot has been begun and finished."""
     data_dir = rig.ensemble.leader().data_dir
+    # The end of one that the filling began would pass for a whole one.
+    time.sleep(SETTLE_SECONDS)
+    wait_until(lambda: not list(data_dir.glob("partial-0*")), "the filling's snapshots", 120)
     earlier = _snapshots(data_dir)
     with rig.running("set", in_flight=8, **UNTIL_STOPPED) as load:
         load.wait_measuring()
