@@ -149,8 +149,9 @@ class Warden {
     if (child_ == 0) execute(command_, mask_, guard);
     if (child_ < 0) complain(fmt::format("{}: {}", command_[0], std::strerror(errno)));
     // The command keeps the terminal's process group. What stops or kills that must spare the
-    // guard.
-    setpgid(0, 0);
+    // guard. A parent elsewhere in the session would not do: if the group is otherwise orphaned and
+    // has a stopped member, the kernel would send it SIGHUP when the command ends.
+    setsid();
   }
 
   void begin_stop(Clock::time_point now) {

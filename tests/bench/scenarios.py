@@ -118,6 +118,7 @@ def _median_gap(rig: Rig, strike: Callable[[Any], Any], heal: Callable[[Any], An
             gaps.append(load.stop()[0]["slowest_ms"])
         heal(leader)
         try:
+            leader.wait_serving()  # It gives the exit status of one that has died.
             wait_until(lambda: rig.epoch_at(leader) > deposed_in, "the old leader to rejoin")
         except AssertionError as failure:
             raise LoadFailed(f"{failure}: {leader.log()[-1000:]}") from failure

@@ -98,6 +98,19 @@ def test_what_the_command_leaves_running_is_stopped(ctl, path):
     assert not Path("/proc", daemon.strip()).exists()
 
 
+def test_the_end_of_the_command_hangs_up_on_nobody(ctl, path):
+    """As under cron or systemd, the caller's process group is orphaned. One member is stopped."""
+    script = """
+        sleep 600 & other=$!
+        trap 'kill -9 $other' EXIT
+        kill -STOP $other
+        until grep -q ') T ' /proc/$other/stat; do sleep 0.01; done
+        "$@" && grep -q ') T ' /proc/$other/stat"""
+    until_apart = 'while [ $(ps -o pgid= $$) = $(ps -o pgid= $PPID) ]; do sleep 0.01; done'
+    subprocess.run(["sh", "-c", script, "sh", *ctl.words, "lock", path, "--",
+                    "sh", "-c", until_apart], start_new_session=True, check=True)
+
+
 def test_election_passes_on_in_order(ctl, zk, path, spawn):
     ctl.fails(NO_NODE, "leader", path)
     candidates = []
