@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <system_error>
 #include <utility>
 
@@ -60,6 +61,14 @@ bool write_all(int fd, uint64_t offset, std::string_view bytes) {
     offset += count;
   }
   return true;
+}
+
+// No name leads to the file, and nobody else has it open: only then is a write lease granted.
+bool is_last_reference(int fd) {
+  struct stat status{};
+  return ::fstat(fd, &status) == 0 && status.st_nlink == 0 &&
+         ::fcntl(fd, F_SETSIG, SIGURG) == 0 &&  // A broken lease's usual signal would be fatal.
+         ::fcntl(fd, F_SETLEASE, F_WRLCK) == 0 && ::fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
 class PosixFile final : public File {
@@ -180,9 +189,13 @@ class PosixDisk final : public Disk {
   }
 
   Result<> remove(const std::string& name) override {
-    if (::unlinkat(*fd_, name.c_str(), 0) == 0 || errno == ENOENT) return {};
-    const int error = errno;
-    return failed(Kind::kIo, "remove", path_of(name), error);
+    const Descriptor file(
+        ::openat(*fd_, name.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    if (::unlinkat(*fd_, name.c_str(), 0) != 0 && errno != ENOENT) {
+      const int error = errno;
+      return failed(Kind::kIo, "remove", path_of(name), error);
+    }
+    return file ? free_gradually(*file) : Result<>();
   }
 
   Result<> sync() override {
@@ -191,6 +204,17 @@ class PosixDisk final : public Disk {
   }
 
  private:
+  // A file system that discards what is freed holds up the log's syncs meanwhile.
+  Result<> free_gradually(int file) {
+    constexpr off_t kStep = off_t{2} << 20;
+    off_t size = ::lseek(file, 0, SEEK_END);
+    if (size <= kStep || !is_last_reference(file)) return {};
+    QFS_TRY(sync());  // Or a crash could bring the name back, with part of the file.
+    while (size > kStep && ::ftruncate(file, size -= kStep) == 0) {
+    }
+    return {};
+  }
+
   fs::path path_;
   Descriptor fd_;
   Access access_;

@@ -378,6 +378,26 @@ TEST_F(RealDisk, KeepsWhatIsWritten) {
   EXPECT_EQ(fs::status(root_ / "new/data").permissions(), fs::perms::owner_all);
 }
 
+TEST_F(RealDisk, ALargeFileThatIsRemovedStaysWholeForItsReadersAndOtherNames) {
+  const auto directories = open_directories(root_, "", Access::kWrite);
+  ASSERT_OK(directories);
+  Disk& disk = *directories->data;
+  const std::string bytes(7 << 20, 'x');
+  for (const char* name : {"read", "linked", "pointed-at", "alone"}) {
+    ASSERT_OK((*disk.create(name))->write(0, bytes));
+  }
+  const auto reader = disk.open("read");
+  fs::create_hard_link(root_ / "linked", root_ / "backup");
+  fs::create_symlink(root_ / "pointed-at", root_ / "pointer");
+  for (const char* name : {"read", "linked", "pointer", "alone", "missing"}) {
+    ASSERT_OK(disk.remove(name));
+  }
+  EXPECT_EQ((*reader)->size(), bytes.size());
+  EXPECT_EQ(fs::file_size(root_ / "backup"), bytes.size());
+  EXPECT_EQ(fs::file_size(root_ / "pointed-at"), bytes.size());
+  EXPECT_EQ(disk.list(), (std::vector<std::string>{"backup", "pointed-at"}));
+}
+
 TEST_F(RealDisk, IsLockedAgainstASecondUser) {
   const auto first = open_directories(root_, root_ / ".", Access::kWrite);
   ASSERT_OK(first);
