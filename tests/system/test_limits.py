@@ -108,7 +108,8 @@ def test_the_size_of_a_request(make_server):
 
 
 def test_a_raised_limit_holds_between_members_too(make_ensemble):
-    ensemble = make_ensemble(3, {"jute.maxbuffer": 20 * MIB})
+    # Under a sanitizer, copying so much outlasts the usual election timeout.
+    ensemble = make_ensemble(3, {"jute.maxbuffer": 20 * MIB, "electionTimeoutMs": 10_000})
     writer, reader = (member.wire() for member in ensemble.followers())
     data = os.urandom(19 * MIB)
     writer.ok(records.create("/large", data))
